@@ -1,0 +1,54 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+	"syscall"
+	"testing"
+	"unsafe"
+)
+
+var zombie = regexp.MustCompile(`(?s)State:\s+[ZX].*Threads:\s+[01]\n`)
+
+// Alive reports whether a process still runs. One that only waits to be reaped does not.
+func Alive(pid int) bool {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return err == nil && !zombie.Match(status)
+}
+
+// writeProgram keeps forks out while the file is open, for a child that
+// inherited it would make it "busy" and not executable.
+func writeProgram(t testing.TB, path string, text []byte) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	Check(t, os.WriteFile(path, text, 0o755))
+}
+
+func attachTerminal(t testing.TB, cmd *exec.Cmd) (master, slave *os.File) {
+	t.Helper()
+	master, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
+	Check(t, err)
+	conn, err := master.SyscallConn()
+	Check(t, err)
+	ioctl := func(request uintptr, arg unsafe.Pointer) {
+		Check(t, conn.Control(func(fd uintptr) {
+			if _, _, errno := syscall.Syscall(syscall.SYS_IOCTL, fd, request, uintptr(arg)); errno != 0 {
+				t.Fatal(errno)
+			}
+		}))
+	}
+	var unlock, number uint32
+	ioctl(syscall.TIOCSPTLCK, unsafe.Pointer(&unlock))
+	ioctl(syscall.TIOCGPTN, unsafe.Pointer(&number))
+	ioctl(syscall.TIOCSWINSZ, unsafe.Pointer(&[4]uint16{50, 120}))
+	slave, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|syscall.O_NOCTTY, 0)
+	Check(t, err)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = new(syscall.SysProcAttr)
+	}
+	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	return master, slave
+}

@@ -1,0 +1,25 @@
+//go:build !linux
+
+package rig
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+)
+
+// Alive reports whether a process still runs.
+func Alive(pid int) bool {
+	p, err := os.FindProcess(pid)
+	return err == nil && p.Signal(syscall.Signal(0)) == nil
+}
+
+func writeProgram(t testing.TB, path string, text []byte) {
+	Check(t, os.WriteFile(path, text, 0o755))
+}
+
+func attachTerminal(t testing.TB, _ *exec.Cmd) (master, slave *os.File) {
+	t.Skip("needs a Linux pseudo-terminal")
+	return nil, nil
+}
