@@ -1,0 +1,296 @@
+// Package mcp is the wire of the Model Context Protocol over stdio: frames,
+// their strict reading, a relay that asks before it forwards a tool call, and
+// a minimal server.
+//
+// A frame is one line. A client's frame is passed on, as its own bytes, only
+// if every JSON reader would find the same thing in it. So it must be
+//
+//   - at most MaxFrame bytes of UTF-8, with no CR but in its line ending;
+//   - one object, or an array of objects of which none is a call;
+//   - nested at most 256 deep, with no key repeated in any object;
+//   - free of other spellings of the keys that we read, and of "tools/call".
+//
+// A call must also have an id that is not in use, a printable tool name,
+// arguments that are an object or absent, and no half of a surrogate pair.
+package mcp
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unicode"
+	"unicode/utf8"
+)
+
+// MaxFrame is the most bytes in a frame, not counting its line feed.
+const MaxFrame = 64 << 20
+
+const (
+	maxName = 512 // bytes in a tool name or an id
+
+	methodCall   = "tools/call"
+	methodCancel = "notifications/cancelled"
+	metaPrefix   = "io.modelcontextprotocol/"
+
+	codeParse    = -32700
+	codeInvalid  = -32600
+	codeNoMethod = -32601
+	codeParams   = -32602
+	codeInternal = -32603
+)
+
+var errTooLong = fmt.Errorf("the frame is larger than the limit of %d MiB", MaxFrame>>20)
+
+// A Request is a tool call, or a frame that was refused in place of one.
+type Request struct {
+	ID        json.RawMessage // as the client wrote it; nil if it has none
+	Tool      string
+	Arguments []byte // a JSON object that passes Check; nil if unreadable
+	Client    string // "name version", if the client has said
+	Server    string // the server's own name, if it has said
+	ToolUseID string // the id under which the agent's hook saw this call
+	Fault     string // why the frame must not be forwarded
+
+	progressToken []byte
+	beats         atomic.Int64 // progress messages sent
+	out           *lineWriter
+}
+
+// CallID returns the id as text.
+func (r *Request) CallID() string {
+	if starts(r.ID, '"') {
+		return text(r.ID)
+	}
+	return string(r.ID)
+}
+
+// A message is one JSON-RPC object from a client.
+type message struct {
+	id     []byte // set only for a request with a usable id
+	method string
+	params []byte
+}
+
+// A frame is what one line from a client holds.
+type frame struct {
+	messages []message
+	batch    bool
+	call     *Request // the call, or the fault; nil for a frame that just passes
+	code     int      // the JSON-RPC error for a fault
+}
+
+// readFrame judges a line, with or without its line ending.
+func readFrame(line []byte) *frame {
+	line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+	f := &frame{batch: starts(line, '[')}
+	objects := elements(line)
+	if !f.batch {
+		objects = func(yield func([]byte) bool) { yield(line) }
+	}
+	fault := Check(line)
+	if fault == errNotJSON {
+		f.code = codeParse
+	}
+	surrogate := fault == errSurrogate
+	if surrogate {
+		fault = nil
+	}
+	if bytes.IndexByte(line, '\r') >= 0 {
+		fault = errors.New("the line holds a carriage return, where some servers would split it")
+	}
+	for object := range objects {
+		m, err := readMessage(object)
+		fault = firstError(fault, err)
+		if m.id != nil || m.method == methodCancel || !f.batch {
+			f.messages = append(f.messages, m)
+		}
+		if m.method == methodCall && f.call == nil {
+			f.call, err = readCall(m)
+			if surrogate {
+				err = errSurrogate
+			}
+			fault = firstError(fault, err)
+		}
+	}
+	switch {
+	case fault != nil:
+		f.refuse(fault)
+		f.call.Arguments = nil
+	case f.call != nil && f.batch:
+		f.refuse(errors.New("a batch holds a tool call; send each call on a line of its own"))
+	case f.call != nil && f.call.ID == nil:
+		f.refuse(errors.New("a tool call needs an id that is a number or a short string"))
+	}
+	return f
+}
+
+// longFrame stands for a line of which only the two ends were kept.
+func longFrame(ends []byte) *frame {
+	f := &frame{messages: []message{{}}}
+	if text(member(ends, "method")) != "" {
+		f.messages[0].id = idAtEnds(ends)
+		f.call = &Request{ID: f.messages[0].id, Tool: text(member(ends, "params", "name"))}
+	}
+	f.refuse(errTooLong)
+	return f
+}
+
+var trailingID = regexp.MustCompile(`,\s*"id"\s*:\s*(-?\d+|"[^"\\]*")\s*(,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?}\s*$`)
+
+// idAtEnds finds an id before or after the bulk of a long line.
+func idAtEnds(ends []byte) []byte {
+	if id := member(ends[:len(ends)/2], "id"); usableID(id) {
+		return id
+	}
+	if m := trailingID.FindSubmatch(ends); m != nil && usableID(m[1]) {
+		return m[1]
+	}
+	return nil
+}
+
+func (f *frame) refuse(fault error) {
+	if f.call == nil {
+		f.call = &Request{}
+	}
+	if f.code == 0 {
+		f.code = codeInvalid
+	}
+	f.call.Fault = fault.Error()
+}
+
+// refusal returns the answer to a frame with a fault.
+func (f *frame) refusal() []byte {
+	why := "daemonsudo did not forward this frame: " + f.call.Fault
+	var answers [][]byte
+	for _, m := range f.messages {
+		if m.id != nil {
+			answers = append(answers, errorReply(m.id, f.code, why))
+		}
+	}
+	switch {
+	case len(answers) == 0:
+		return errorReply([]byte("null"), f.code, why)
+	case f.batch:
+		return fmt.Appendf(nil, "[%s]", bytes.Join(answers, []byte(",")))
+	}
+	return answers[0]
+}
+
+func readMessage(object []byte) (message, error) {
+	if !starts(object, '{') {
+		return message{}, errors.New("the frame is not a JSON-RPC object")
+	}
+	v, err := pick(object, "id", "method", "params")
+	m := message{method: text(v[1]), params: v[2]}
+	if v[1] == nil {
+		return m, err // a response, whose id is the server's
+	}
+	if usableID(v[0]) {
+		m.id = v[0]
+	}
+	if !starts(v[1], '"') || !printable(m.method) ||
+		m.method != methodCall && sameLetters(strings.TrimSpace(m.method), methodCall) {
+		err = firstError(err, errors.New("the method is not plainly spelt"))
+	}
+	if m.method == methodCancel {
+		_, inner := pick(m.params, "requestId")
+		err = firstError(err, inner)
+	}
+	return m, err
+}
+
+func readCall(m message) (*Request, error) {
+	v, err := pick(m.params, "name", "arguments", "_meta")
+	name, args, meta := v[0], v[1], v[2]
+	r := &Request{
+		ID:        m.id,
+		Tool:      text(name),
+		Arguments: args,
+		Client:    identity(member(meta, metaPrefix+"clientInfo")),
+		ToolUseID: text(member(meta, "claudecode/toolUseId")),
+	}
+	if token := member(meta, "progressToken"); usableID(token) {
+		r.progressToken = token
+	}
+	if args == nil || string(args) == "null" {
+		r.Arguments = []byte("{}")
+	}
+	switch {
+	case err != nil:
+	case r.Tool == "":
+		err = errors.New("the call has no tool name in params.name")
+	case len(r.Tool) > maxName:
+		err = fmt.Errorf("the tool name is longer than the limit of %d bytes", maxName)
+	case !printable(r.Tool):
+		err = errors.New("the tool name holds a control or invisible character")
+	case strings.TrimSpace(r.Tool) != r.Tool:
+		err = errors.New("the tool name begins or ends with a space")
+	case !starts(r.Arguments, '{'):
+		err = errors.New("params.arguments is not an object")
+	}
+	return r, err
+}
+
+// pick returns an object's values for the given keys. It fails if some reader
+// could take another of the object's keys for one of them.
+func pick(object []byte, keys ...string) (values [][]byte, err error) {
+	values = make([][]byte, len(keys))
+	for key, value := range members(object) {
+		if !printable(key) {
+			err = errors.New("a key holds a control or invisible character")
+		}
+		for i, want := range keys {
+			if key == want {
+				values[i] = value
+			} else if sameLetters(key, want) {
+				err = fmt.Errorf("the key %q also appears in another letter case", want)
+			}
+		}
+	}
+	return values, err
+}
+
+// sameLetters is wider than strings.EqualFold: it also joins the Turkish i's.
+func sameLetters(a, b string) bool {
+	fold := func(s string) string { return strings.ToLower(strings.ToUpper(s)) }
+	return utf8.RuneCountInString(a) == len(b) && fold(a) == fold(b)
+}
+
+func printable(s string) bool {
+	return !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) || r == utf8.RuneError })
+}
+
+func usableID(raw []byte) bool {
+	return len(raw) > 0 && len(raw) <= maxName && bytes.IndexByte([]byte(`"-0123456789`), raw[0]) >= 0 && Check(raw) == nil
+}
+
+// idKey is the same for the spellings of one id, since a server may answer in
+// another: 7 and 7.0, but not "7".
+func idKey(raw []byte) string {
+	if starts(raw, '"') {
+		return `"` + text(raw)
+	}
+	if n, err := strconv.ParseFloat(string(raw), 64); err == nil && n == 0 {
+		return "0"
+	} else if err == nil && bytes.ContainsAny(raw, ".eE") {
+		return strconv.FormatFloat(n, 'f', -1, 64)
+	}
+	return string(raw)
+}
+
+// identity turns a clientInfo object into "name version".
+func identity(info []byte) string {
+	return strings.TrimSpace(text(member(info, "name")) + " " + text(member(info, "version")))
+}
+
+func firstError(a, b error) error {
+	if a != nil {
+		return a
+	}
+	return b
+}
