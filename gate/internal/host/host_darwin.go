@@ -1,0 +1,34 @@
+package host
+
+import (
+	"os/exec"
+	"syscall"
+	"unsafe"
+)
+
+func peerUID(fd int) (int, error) {
+	const solLocal, localPeerCred = 0, 1
+	var cred struct { // struct xucred
+		version, uid uint32
+		groupCount   int16
+		groups       [16]uint32
+	}
+	size := uint32(unsafe.Sizeof(cred))
+	_, _, errno := syscall.Syscall6(syscall.SYS_GETSOCKOPT, uintptr(fd), solLocal, localPeerCred,
+		uintptr(unsafe.Pointer(&cred)), uintptr(unsafe.Pointer(&size)), 0)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(cred.uid), nil
+}
+
+// LeadGroup makes cmd lead a new process group.
+func LeadGroup(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+
+// Undumpable keeps this process's memory out of core files, and from debuggers.
+func Undumpable() error {
+	if _, _, errno := syscall.Syscall(syscall.SYS_PTRACE, syscall.PT_DENY_ATTACH, 0, 0); errno != 0 {
+		return errno
+	}
+	return syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{})
+}

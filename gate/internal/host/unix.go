@@ -1,0 +1,67 @@
+//go:build linux || darwin
+
+// Package host holds the system calls that the daemon and the doors need.
+package host
+
+import (
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"syscall"
+)
+
+// Supported returns an error on a system where only the ledger and policy
+// commands work.
+func Supported() error { return nil }
+
+// PeerUID returns the account at the other end of a socket, as the kernel knows it.
+func PeerUID(c *net.UnixConn) (uid int, err error) {
+	raw, err := c.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	if err := raw.Control(func(fd uintptr) { uid, err = peerUID(int(fd)) }); err != nil {
+		return 0, err
+	}
+	return uid, err
+}
+
+// Owner returns the account that owns a file.
+func Owner(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Uid) }
+
+// Detach makes cmd start in a session of its own.
+func Detach(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} }
+
+// SignalGroup signals the process group that pid leads. With signal 0 it
+// reports, by a nil error, that the group still has members.
+func SignalGroup(pid int, signal syscall.Signal) error { return syscall.Kill(-pid, signal) }
+
+// KeepFromChildren marks every descriptor above 2 close-on-exec. Those that we
+// inherited, such as a client's pipes, must not live on in a daemon.
+func KeepFromChildren() {
+	entries, _ := os.ReadDir("/dev/fd")
+	for _, e := range entries {
+		if fd, err := strconv.Atoi(e.Name()); err == nil && fd > 2 {
+			syscall.CloseOnExec(fd)
+		}
+	}
+}
+
+// Stdio returns standard input and output, with input in Go's poller if it is
+// a pipe or socket: a blocking read there stalls the poller, at a cost of
+// milliseconds a call. A terminal, which others share, is left as it is.
+func Stdio() (in, out *os.File, restore func()) {
+	info, err := os.Stdin.Stat()
+	if err != nil || info.Mode()&(fs.ModeNamedPipe|fs.ModeSocket) == 0 || syscall.SetNonblock(0, true) != nil {
+		return os.Stdin, os.Stdout, func() {}
+	}
+	// Output may be the same socket, and so non-blocking now as well.
+	in, out = os.NewFile(0, "stdin"), os.NewFile(1, "stdout")
+	return in, out, func() {
+		syscall.SetNonblock(0, false)
+		runtime.KeepAlive([]*os.File{in, out})
+	}
+}
