@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -245,4 +246,34 @@ func (c *Client) ServerPID() int {
 	text, _ := os.ReadFile(c.Log + ".pid")
 	pid, _ := strconv.Atoi(string(text))
 	return pid
+}
+
+// WantRan fails the test unless the toy server has run just these tools, in order.
+func (c *Client) WantRan(tools ...string) {
+	c.t.Helper()
+	var ran []string
+	for _, r := range c.Ran() {
+		ran = append(ran, r.Tool)
+	}
+	if !slices.Equal(ran, tools) {
+		c.t.Errorf("the server ran %q, want %q", ran, tools)
+	}
+}
+
+// WantOK fails the test if the reply is an error.
+func (c *Client) WantOK(r Reply) Reply {
+	c.t.Helper()
+	if !r.OK() {
+		c.t.Fatalf("the call failed: %.1000s\nstandard error:\n%.2000s", r.Line, c.Stderr.String())
+	}
+	return r
+}
+
+// WantRefusal fails the test unless the reply is a tool error whose text
+// matches the regular expression, in any letter case.
+func (c *Client) WantRefusal(r Reply, pattern string) {
+	c.t.Helper()
+	if !r.IsError || !regexp.MustCompile("(?i)"+pattern).MatchString(r.Text) {
+		c.t.Errorf("want a tool error with %#q, got %.1000s", pattern, r.Line)
+	}
 }

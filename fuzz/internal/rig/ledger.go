@@ -106,3 +106,17 @@ func (g *Gate) Verify() {
 	g.T.Helper()
 	g.Must("verify", "--db", g.DB)
 }
+
+// WantOutcomes waits for the receipts of all calls, compares each one's Outcome,
+// verifies the ledger, and returns them.
+func (g *Gate) WantOutcomes(want ...string) []Receipt {
+	g.T.Helper()
+	calls := g.WaitCalls(len(want))
+	for i, r := range calls {
+		if r.Outcome() != want[i] {
+			g.T.Errorf("call %d ended as %s, want %s: %.1500s", i+1, r.Outcome(), want[i], r.JSON)
+		}
+	}
+	g.Verify()
+	return calls
+}
