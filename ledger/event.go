@@ -1,0 +1,71 @@
+package ledger
+
+import "time"
+
+// The values of Receipt.Tool on events. What stands before the dot is the Kind.
+const (
+	toolRotate   = "key.rotate"   // a handover, signed by the old key
+	toolTakeover = "key.takeover" // the same, from the original's exposed key
+	toolLost     = "key.lost"     // no handover: signed by the new key
+	toolPolicy   = "policy.load"
+	toolGrant    = "grant.open"
+	toolRevoke   = "grant.revoke"
+	toolGap      = "gap.count"
+)
+
+// event returns a receipt that records no call. Its details stand where a
+// call's arguments do, so that it has every field that a call has.
+func event(kind, tool string, details any) *Receipt {
+	args := mustEncode(details)
+	return &Receipt{Kind: kind, Server: "daemonsudo", Tool: tool, Rule: "event", Decision: Auto,
+		GateHash: noPolicy, ArgsRedacted: args, ArgsHash: Hash(args)}
+}
+
+// keyDetails are the details of a key event.
+type keyDetails struct {
+	Key string `json:"key"` // the key that signs from here on
+}
+
+// A Grant is a yes given in advance: to calls of one tool, under one rule of
+// one policy, from one session, until it expires.
+type Grant struct {
+	ID       string    `json:"id"`
+	Session  string    `json:"session"`
+	Server   string    `json:"server"`
+	Tool     string    `json:"tool"`
+	Rule     string    `json:"rule"`
+	GateHash string    `json:"gate_hash"`
+	UID      int       `json:"uid"`
+	Expires  time.Time `json:"expires"`
+	By       Approver  `json:"by"`
+}
+
+// GrantEvent returns the event that opens g. It has g's ID.
+func GrantEvent(g Grant) *Receipt {
+	r := event("grant", toolGrant, map[string]any{"session": g.Session, "server": g.Server,
+		"tool": g.Tool, "rule": g.Rule, "uid": g.UID, "expires": Time(g.Expires)})
+	// An assertion is for the call that was on the card, and stays in its receipt.
+	g.By.Passkey = nil
+	r.ID, r.GateHash, r.Decision, r.Approver = g.ID, g.GateHash, Approved, &g.By
+	return r
+}
+
+// RevokeEvent returns the event that ends g early. by is nil if no person did it.
+func RevokeEvent(g Grant, by *Approver, reason string) *Receipt {
+	r := event("grant", toolRevoke, map[string]any{"session": g.Session, "server": g.Server, "tool": g.Tool})
+	r.Grant, r.GateHash, r.Approver, r.Reason = g.ID, g.GateHash, by, reason
+	return r
+}
+
+// PolicyEvent returns the event that says that the policy at path has changed.
+func PolicyEvent(path, oldHash, newHash string) *Receipt {
+	r := event("policy", toolPolicy, map[string]string{"path": path, "old": oldHash, "new": newHash})
+	r.GateHash = newHash
+	return r
+}
+
+func gapEvent(calls int, from, to time.Time) *Receipt {
+	r := event("gap", toolGap, map[string]any{"refused": calls, "from": Time(from), "to": Time(to)})
+	r.Decision, r.Reason = Error, "calls were refused while the ledger could not be written"
+	return r
+}

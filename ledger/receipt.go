@@ -1,0 +1,137 @@
+package ledger
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+)
+
+const schema = "daemonsudo/v1"
+
+// The values of Receipt.Decision.
+const (
+	Auto     = "auto"
+	Approved = "approved"
+	Denied   = "denied"
+	Timeout  = "timeout"
+	Error    = "error"
+)
+
+// The values of Result.Status.
+const (
+	StatusOK      = "ok"
+	StatusError   = "error"
+	StatusUnknown = "unknown"
+)
+
+// A Receipt records one call, or one event if it has a Kind. The Store sets
+// ChainID, Kid, PrevHash, Schema, Seq, Sig and TS, and ID if it is empty.
+//
+// The fields here and in the types below stand in canonical order, so that
+// most receipts are canonical as encoded.
+type Receipt struct {
+	Altered      []string        `json:"altered,omitempty"`   // argument paths not stored as sent; "*" is all
+	Approvals    []Approver      `json:"approvals,omitempty"` // every yes of a quorum
+	Approver     *Approver       `json:"approver,omitempty"`
+	ArgsHash     string          `json:"args_hash"`
+	ArgsRawHash  string          `json:"args_raw_hash,omitempty"` // of the bytes, where the canonical form loses something
+	ArgsRedacted json.RawMessage `json:"args_redacted"`
+	ArgsSalted   bool            `json:"args_salted,omitempty"`
+	ChainID      string          `json:"chain_id"`
+	DecidedTS    string          `json:"decided_ts,omitempty"` // when the verdict fell
+	Decision     string          `json:"decision"`
+	Door         string          `json:"door,omitempty"`
+	Engine       int             `json:"engine,omitempty"`  // the version of the policy semantics
+	Follows      string          `json:"follows,omitempty"` // the call whose yes this one used
+	GateHash     string          `json:"gate_hash"`
+	Grant        string          `json:"grant,omitempty"` // the grant that this call used
+	ID           string          `json:"id"`
+	Kid          string          `json:"kid"`
+	Kind         string          `json:"kind,omitempty"`
+	PrevHash     string          `json:"prev_hash"`
+	RanArgsHash  string          `json:"ran_args_hash,omitempty"` // a hook's input that ran, if not the one judged
+	Reason       string          `json:"reason,omitempty"`
+	Requester    *Requester      `json:"requester,omitempty"`
+	Result       *Result         `json:"result,omitempty"`
+	Rule         string          `json:"rule"`
+	Schema       string          `json:"schema"`
+	Seq          int64           `json:"seq"`
+	Server       string          `json:"server"`
+	Sig          string          `json:"sig,omitempty"`
+	Tool         string          `json:"tool"`
+	TS           string          `json:"ts"` // when the receipt was appended
+}
+
+// A Requester is who asked.
+type Requester struct {
+	CallID  string `json:"call_id"`
+	Client  string `json:"client,omitempty"`
+	Cwd     string `json:"cwd,omitempty"`
+	Session string `json:"session"`
+	UID     *int   `json:"uid,omitempty"`
+}
+
+// An Approver is a person who decided.
+type Approver struct {
+	Channel   string     `json:"channel"`
+	LatencyMS int64      `json:"latency_ms"`
+	Passkey   *Assertion `json:"passkey,omitempty"`
+	User      string     `json:"user"`
+}
+
+// A Result is how a forwarded call ended. Status unknown has no hash.
+type Result struct {
+	ContentHash string `json:"content_hash,omitempty"`
+	Status      string `json:"status"`
+}
+
+// Deciders returns everyone whom r names as having decided.
+func (r *Receipt) Deciders() []Approver {
+	all := r.Approvals[:len(r.Approvals):len(r.Approvals)]
+	if r.Approver == nil {
+		return all
+	}
+	for _, a := range all {
+		if a.User == r.Approver.User && a.Channel == r.Approver.Channel {
+			return all
+		}
+	}
+	return append(all, *r.Approver)
+}
+
+// NewID returns a ULID: the time in milliseconds, then 80 random bits.
+func NewID() string {
+	const digits = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
+	var b [16]byte
+	binary.BigEndian.PutUint64(b[:], uint64(time.Now().UnixMilli())<<16)
+	rand.Read(b[6:])
+	hi, lo := binary.BigEndian.Uint64(b[:]), binary.BigEndian.Uint64(b[8:])
+	var id [26]byte
+	for i := len(id) - 1; i >= 0; i-- {
+		id[i] = digits[lo&31]
+		hi, lo = hi>>5, lo>>5|hi<<59
+	}
+	return string(id[:])
+}
+
+// Hash returns "sha256:" and the SHA-256 of b in lower-case hex.
+func Hash(b []byte) string {
+	sum := sha256.Sum256(b)
+	return "sha256:" + hex.EncodeToString(sum[:])
+}
+
+// HashJSON returns the Hash of the canonical form of raw, or of raw itself
+// where it has none.
+func HashJSON(raw []byte) string { return Hash(canonicalOrRaw(raw)) }
+
+// Time formats t as receipts do. Such texts sort in the order of time.
+func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+// genesis is the prev_hash of a chain's first receipt.
+var genesis = Hash([]byte("daemonsudo-genesis"))
+
+// noPolicy is the gate_hash of a receipt that no policy governs.
+var noPolicy = Hash([]byte("daemonsudo-no-gate-config"))
