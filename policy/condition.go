@@ -1,0 +1,270 @@
+package policy
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	sql "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+// A condition is one operator on one argument. One of the last four fields is set.
+type condition struct {
+	path     []string
+	operator string
+	operands []*yaml.Node // the condition holds if it does for any of them
+
+	scalar   scalarTest
+	present  *bool
+	commands []shell.Pattern
+	classes  []sql.Class
+}
+
+// A scalarTest judges a value that is not a list. If it cannot, doubt finishes
+// the sentence "the argument ...", without quoting the value.
+type scalarTest func(value any, cwd string) (holds bool, doubt string)
+
+// readConditions reads the operators on one argument. narrow is set in a case
+// that says auto, where a match that is too generous would let a call through.
+func (l *loader) readConditions(key, operators *yaml.Node, narrow bool) (all []*condition) {
+	segments := strings.Split(l.name(key), ".")
+	if slices.Contains(segments, "") || strings.ContainsAny(key.Text, "*?") {
+		l.fail(key, "%q is not a dotted argument path\nwrite it like edits.path, with no wildcard: a list on the way is judged element by element", key.Text)
+	}
+	if len(operators.Keys) == 0 {
+		l.fail(operators, "expected an operator, found %v\nwrite it like %s: { equals: VALUE }", operators.Kind, key.Text)
+		return nil
+	}
+	readers := map[string]func(*condition){
+		"equals":  l.readEquals,
+		"in":      l.readEquals,
+		"glob":    func(c *condition) { l.readGlob(c, narrow) },
+		"regex":   func(c *condition) { l.readRegex(c, narrow) },
+		"under":   l.readUnder,
+		"gt":      func(c *condition) { l.readBound(c, 1) },
+		"gte":     func(c *condition) { l.readBound(c, 1, 0) },
+		"lt":      func(c *condition) { l.readBound(c, -1) },
+		"lte":     func(c *condition) { l.readBound(c, -1, 0) },
+		"present": func(c *condition) { c.present = new(l.boolean(c.operands[0])) },
+		"runs":    l.readRuns,
+		"sql":     l.readSQL,
+	}
+	known := fields{}
+	for name, read := range readers {
+		known[name] = func(n *yaml.Node) {
+			c := &condition{path: segments, operator: name, operands: l.operands(name, n)}
+			read(c)
+			all = append(all, c)
+		}
+	}
+	l.section(operators, known)
+	return all
+}
+
+// operands returns at least one node, even after an error.
+func (l *loader) operands(operator string, n *yaml.Node) []*yaml.Node {
+	takesList := slices.Contains([]string{"in", "glob", "regex", "under", "runs", "sql"}, operator)
+	switch {
+	case n.Kind != yaml.List && operator == "in":
+		l.fail(n, "expected a list, found %v\nwrite it like in: [a, b]", n.Kind)
+	case n.Kind != yaml.List:
+	case !takesList:
+		l.fail(n, "%s takes one value, not a list\nfor one of several values, use \"in\"", operator)
+	case len(n.Items) == 0:
+		l.fail(n, "the list is empty, so the condition could never hold")
+	default:
+		return n.Items
+	}
+	return []*yaml.Node{n}
+}
+
+func kindOf(value any) string {
+	switch value.(type) {
+	case string:
+		return "text"
+	case json.Number:
+		return "a number"
+	case bool:
+		return "true or false"
+	case nil:
+		return "null"
+	}
+	return "an object"
+}
+
+func wrongType(value any, want string) string {
+	return fmt.Sprintf("is %s, not %s", kindOf(value), want)
+}
+
+func onText(test func(text, cwd string) (bool, string)) scalarTest {
+	return func(value any, cwd string) (bool, string) {
+		if text, ok := value.(string); ok {
+			return test(text, cwd)
+		}
+		return false, wrongType(value, "text")
+	}
+}
+
+// exact returns a scalar in a form that == compares by value.
+func exact(value any) (any, string) {
+	number, ok := value.(json.Number)
+	if !ok {
+		return value, ""
+	}
+	d, ok := parseDecimal(string(number))
+	if !ok {
+		return nil, "is a number out of range"
+	}
+	return d, ""
+}
+
+func (l *loader) readEquals(c *condition) {
+	values, kinds := map[any]bool{}, []string{}
+	for _, n := range c.operands {
+		written := jsonValue(n)
+		value, _ := exact(written)
+		if value == nil || n.Kind == yaml.List || n.Kind == yaml.Map {
+			l.fail(n, "expected text, a number, true or false\nfor an argument that is left out, use \"present: false\"")
+			return
+		}
+		values[value] = true
+		if !slices.Contains(kinds, kindOf(written)) {
+			kinds = append(kinds, kindOf(written))
+		}
+	}
+	c.scalar = func(value any, _ string) (bool, string) {
+		if !slices.Contains(kinds, kindOf(value)) {
+			return false, wrongType(value, strings.Join(kinds, " or "))
+		}
+		value, doubt := exact(value)
+		return values[value], doubt
+	}
+}
+
+// readBound reads a comparison that holds for the given results of compare.
+func (l *loader) readBound(c *condition, results ...int) {
+	n := c.operands[0]
+	bound, ok := parseDecimal(n.Text)
+	if n.Kind != yaml.Number || !ok {
+		l.fail(n, "expected a number\nwrite digits, without quotes, units or separators")
+	}
+	c.scalar = func(value any, _ string) (bool, string) {
+		if _, ok := value.(json.Number); !ok {
+			return false, wrongType(value, "a number")
+		}
+		value, doubt := exact(value)
+		d, ok := value.(decimal)
+		return ok && slices.Contains(results, d.compare(bound)), doubt
+	}
+}
+
+func (l *loader) readGlob(c *condition, narrow bool) {
+	var globs []string
+	for _, n := range c.operands {
+		globs = append(globs, l.text(n))
+		if narrow && strings.HasPrefix(n.Text, "/") && strings.Contains(n.Text, "/*") {
+			l.warn(n, "this glob also passes a path that leaves the folder by \"..\"; use \"under\"")
+		}
+	}
+	set := newGlobSet(globs)
+	c.scalar = onText(func(text, _ string) (bool, string) {
+		if set.match(text) {
+			return true, ""
+		}
+		// To a server, "a.env/." is a.env, and so it is to a denial of "*.env".
+		if narrow || !strings.Contains(text, "/") {
+			return false, ""
+		}
+		clean := path.Clean(text)
+		return clean != text && set.match(clean), ""
+	})
+}
+
+func (l *loader) regexp(n *yaml.Node) *regexp.Regexp {
+	re, err := regexp.Compile(l.text(n))
+	if err != nil {
+		l.fail(n, "%v\nthe syntax is RE2's, which has no look-around and no back-references", err)
+	}
+	return re
+}
+
+func (l *loader) readRegex(c *condition, narrow bool) {
+	// A line break must not slip past ".*" in a denial, nor ride in on it in an auto.
+	flags := "s"
+	if narrow {
+		flags = ""
+	}
+	var all []*regexp.Regexp
+	for _, n := range c.operands {
+		l.regexp(n) // by itself first, so that "a)|(b" cannot leave the anchors
+		whole := *n
+		whole.Text = `\A(?` + flags + `:` + n.Text + `)\z`
+		all = append(all, l.regexp(&whole))
+	}
+	c.scalar = onText(func(text, _ string) (bool, string) {
+		return slices.ContainsFunc(all, func(re *regexp.Regexp) bool { return re.MatchString(text) }), ""
+	})
+}
+
+func (l *loader) readUnder(c *condition) {
+	var folders []string
+	for _, n := range c.operands {
+		if n.Kind == yaml.Null || strings.HasPrefix(n.Text, "~") || strings.HasPrefix(n.Text, "$") {
+			l.fail(n, "under needs a folder, and expands neither ~ nor variables\nwrite the path in full, like /home/NAME/project")
+		}
+		folders = append(folders, l.text(n))
+	}
+	c.scalar = onText(func(text, cwd string) (holds bool, doubt string) {
+		// Tools expand or strip these, each in its own way.
+		if text == "" || strings.ContainsAny(text[:1], `~$@"'`) || text != strings.TrimSpace(text) ||
+			strings.ContainsAny(text, "\x00\\") || strings.Contains(text, "://") {
+			return false, "is not a plain path"
+		}
+		for _, folder := range folders {
+			file, folder := resolve(cwd, text), resolve(cwd, folder)
+			if path.IsAbs(file) != path.IsAbs(folder) || within(file, "..") || within(folder, "..") {
+				doubt = "cannot be placed without the working directory, which is not known"
+			} else if within(file, folder) {
+				return true, ""
+			}
+		}
+		return false, doubt
+	})
+}
+
+// resolve cleans name, and makes it absolute if cwd is.
+func resolve(cwd, name string) string {
+	if path.IsAbs(name) || !path.IsAbs(cwd) {
+		return path.Clean(name)
+	}
+	return path.Join(cwd, name)
+}
+
+// within reports whether file is folder or lies below it. Both are clean, and
+// both absolute or both relative.
+func within(file, folder string) bool {
+	rest, ok := strings.CutPrefix(file, folder)
+	return folder == "." || ok && (rest == "" || rest[0] == '/' || folder == "/")
+}
+
+func (l *loader) readRuns(c *condition) {
+	for _, n := range c.operands {
+		pattern, err := shell.ParsePattern(l.text(n))
+		if err != nil {
+			l.fail(n, "%v", err)
+		}
+		c.commands = append(c.commands, pattern)
+	}
+}
+
+func (l *loader) readSQL(c *condition) {
+	classes := map[string]sql.Class{"read": sql.Read, "write": sql.Write, "destroy": sql.Destroy}
+	for _, n := range c.operands {
+		c.classes = append(c.classes, classes[l.keyword(n, "class", "read", "write", "destroy")])
+	}
+}

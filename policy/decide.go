@@ -1,0 +1,181 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+)
+
+// A Call is everything that a verdict depends on.
+type Call struct {
+	Door     string // "proxy", "hook" or "sudo"
+	Tool     string
+	Args     map[string]any // as encoding/json decodes them with UseNumber
+	Cwd      string         // ignored for a proxy: its server may resolve paths from anywhere
+	StateDir string         // the ledger's folder, or ""
+	Home     string         // the caller's home folder, or ""
+}
+
+// A Verdict says what becomes of a call. None of its text quotes an argument's
+// value, since it goes into the ledger and to the model.
+type Verdict struct {
+	Action    Action
+	Rule      string // such as "read_*: auto" or "write_file (case 2): deny"
+	Why       string // the case's "why", or the reason for a built-in rule
+	Undecided string // why a condition could not be decided, or ""
+	Approvers int    // how many people must say yes; at least 1 for Approve
+	// Grantable says that a grant for Rule may stand in for a person. It can
+	// be set with Auto too, for a call that the agent itself asks about.
+	Grantable bool
+}
+
+// Decide returns the verdict on a call.
+func (p *Policy) Decide(c Call) Verdict {
+	j := &judge{cases: p.casesFor(c)}
+	if c.Door != "proxy" {
+		j.cwd = c.Cwd
+	}
+	if c.Door == "sudo" && !p.Sudo.Enabled {
+		return Verdict{Action: Deny, Rule: "sudo.enabled: false", Why: "root commands are turned off in gate.yaml"}
+	}
+	var unreadable bool
+	if c.Door == "hook" && isShellTool(c.Tool) {
+		line, ok := c.Args["command"].(string)
+		if v, denied := p.guard(line, j.read(line)); denied {
+			return v
+		}
+		unreadable = !ok && c.Args["command"] != nil
+	}
+
+	v := j.verdict(c)
+	if v.Action == Deny {
+		return v
+	}
+	switch {
+	case c.Door == "sudo":
+		v.raise("sudo: approve", "a root command always needs a person")
+	case namesFolder(c.Args, c.StateDir, c.Home, j.cwd):
+		v.raise("state folder: approve", "the call names daemonsudo's state folder")
+	case unreadable:
+		v.raise("shell guard: undecided", "")
+		v.Undecided = cmp.Or(v.Undecided, "argument \"command\" is not text")
+	}
+	v.Grantable = v.Grantable && p.GrantMax > 0
+	return v
+}
+
+// raise makes a verdict need a person each time.
+func (v *Verdict) raise(rule, why string) {
+	if v.Action == Auto {
+		v.Action, v.Rule, v.Why, v.Approvers = Approve, rule, why, 1
+	}
+	v.Why, v.Grantable = cmp.Or(v.Why, why), false
+}
+
+// casesFor returns the cases that apply to a call, in order. The last always holds.
+func (p *Policy) casesFor(c Call) (cases []*ruleCase) {
+	for _, i := range p.tools.matching(c.Tool) {
+		for _, rc := range p.rules[i].cases {
+			if cases = append(cases, rc); len(rc.when) == 0 {
+				return cases
+			}
+		}
+	}
+	if p.defaults == "" && c.Door == "hook" {
+		return append(cases, leftToAgent)
+	}
+	return append(cases, &ruleCase{name: "defaults", then: cmp.Or(p.defaults, Approve), approvers: 1})
+}
+
+var leftToAgent = &ruleCase{then: Auto}
+
+// isShellTool reports whether a coding agent's tool of this name runs its
+// argument "command" in a shell.
+func isShellTool(tool string) bool {
+	switch strings.ToLower(tool) {
+	case "bash", "shell", "powershell", "monitor", "run_shell_command":
+		return true
+	}
+	return false
+}
+
+// guard applies the two built-in denials to a line for an agent's shell.
+func (p *Policy) guard(line string, script shell.Script) (Verdict, bool) {
+	if why := shell.Tripwire(line, script); why != "" {
+		return Verdict{Action: Deny, Rule: "tripwire: deny", Why: why}, true
+	}
+	if p.Sudo.Guard != "off" {
+		if why := shell.SudoGuard(line, script, p.Sudo.Guard == "strict"); why != "" {
+			return Verdict{Action: Deny, Rule: "sudo.guard: " + p.Sudo.Guard, Why: why}, true
+		}
+	}
+	return Verdict{}, false
+}
+
+// verdict returns the strictest verdict on any element of the call.
+func (j *judge) verdict(c Call) Verdict {
+	// Codex puts a patch, not a shell line, in apply_patch's "command".
+	runsShell := isShellTool(c.Tool) || slices.ContainsFunc(j.cases, (*ruleCase).readsShell) ||
+		c.Args["command"] != nil && c.Tool != "apply_patch"
+	var strictest Verdict
+	var doubt string
+	grantable := true
+	for _, o := range j.outcomes(c.Args) {
+		v, decider := j.decide(o)
+		doubt = cmp.Or(doubt, v.Undecided)
+		// A grant is a yes to one rule, and in a shell to the very commands that it names.
+		if v.Action == Approve && strictest.Action == Approve && v.Rule != strictest.Rule ||
+			runsShell && (!j.cases[decider].readsShell() || o[decider]&loose != 0) {
+			grantable = false
+		}
+		if strictest.Action == "" || v.strictness() > strictest.strictness() {
+			strictest = v
+		}
+	}
+	if strictest.Action == Deny {
+		return Verdict{Action: Deny, Rule: strictest.Rule, Why: strictest.Why, Undecided: strictest.Undecided}
+	}
+	if j.overflow {
+		doubt = "the arguments hold too many different elements to judge"
+		strictest.raise("too many elements: undecided", "")
+		for _, rc := range j.cases {
+			strictest.Approvers = max(strictest.Approvers, rc.approvers)
+		}
+	}
+	strictest.Undecided = doubt
+	strictest.Grantable = grantable && doubt == "" && strictest.Approvers <= 1
+	return strictest
+}
+
+func (v Verdict) strictness() int {
+	if v.Action == Deny {
+		return maxApprovers + 1
+	}
+	return v.Approvers
+}
+
+// decide returns the verdict on one element, and which case held.
+func (j *judge) decide(o outcome) (Verdict, int) {
+	index := slices.IndexFunc(o, func(flags byte) bool { return flags&(fails|undecided) == 0 })
+	c := j.cases[index]
+	v := Verdict{Action: c.then, Rule: c.label(), Why: c.why}
+	if c.then == Approve {
+		v.Approvers = c.approvers
+	}
+	for i, passed := range j.cases[:index] {
+		if o[i]&undecided == 0 {
+			continue
+		}
+		v.Undecided = cmp.Or(v.Undecided, j.doubts[i]+", so "+passed.name+" cannot be decided")
+		needs := 1
+		if o[i]&fails == 0 {
+			needs = passed.approvers
+		}
+		if needs > v.strictness() {
+			v.Action, v.Rule, v.Why, v.Approvers = Approve, passed.name+": undecided", "", needs
+		}
+	}
+	return v, index
+}

@@ -1,0 +1,319 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	sql "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+)
+
+// A call with lists, shell lines or SQL in it stands for many simple calls: one
+// for each way to pick an element of each. There can be far too many to try,
+// but all that matters of one is how it fares in each case, and few differ in
+// that. So one pass over the arguments collects the distinct outcomes.
+
+// An outcome has one byte of flags for each case. With no flag, the case holds.
+type outcome []byte
+
+const (
+	fails     = 1 << iota // a condition is false
+	undecided             // a condition cannot be decided
+	loose                 // "runs" holds, but only by the generous match
+)
+
+// maxOutcomes bounds the work on one call. Past it, the call is undecided.
+const maxOutcomes = 1024
+
+// An argument is a place in the call's arguments that the cases look at.
+type argument struct {
+	name   string
+	checks []check
+	below  []*argument
+}
+
+// A check is a condition, with the position of its case.
+type check struct {
+	*condition
+	index int
+}
+
+// A judge works out the outcomes of one call.
+type judge struct {
+	cases    []*ruleCase
+	cwd      string
+	doubts   []string // for each case, why it was undecided
+	overflow bool     // outcomes were dropped
+	line     *string  // the shell line last read, which script holds
+	script   shell.Script
+}
+
+func (j *judge) outcomes(args map[string]any) []outcome {
+	root := &argument{}
+	for i, c := range j.cases {
+		for _, cond := range c.when {
+			at := root
+			for _, name := range cond.path {
+				k := slices.IndexFunc(at.below, func(a *argument) bool { return a.name == name })
+				if k < 0 {
+					k, at.below = len(at.below), append(at.below, &argument{name: name})
+				}
+				at = at.below[k]
+			}
+			at.checks = append(at.checks, check{cond, i})
+		}
+	}
+	j.doubts = make([]string, len(j.cases))
+	return j.element(root, args)
+}
+
+func (j *judge) blank() outcome { return make(outcome, len(j.cases)) }
+
+// note records in o how one check came out.
+func (j *judge) note(o outcome, c check, holds bool, doubt string) {
+	if doubt == "" {
+		if !holds {
+			o[c.index] |= fails
+		}
+		return
+	}
+	o[c.index] |= undecided
+	// The least is kept, so that the order of a map does not choose the words.
+	doubt = fmt.Sprintf("argument %q %s", strings.Join(c.path, "."), doubt)
+	if old := j.doubts[c.index]; old == "" || doubt < old {
+		j.doubts[c.index] = doubt
+	}
+}
+
+// absent notes in o that there is no value at or below a, or, with a doubt,
+// that there is no telling.
+func (j *judge) absent(o outcome, a *argument, doubt string) outcome {
+	for _, c := range a.checks {
+		j.note(o, c, c.present != nil && !*c.present, doubt)
+	}
+	for _, b := range a.below {
+		j.absent(o, b, doubt)
+	}
+	return o
+}
+
+// A set collects distinct outcomes in the order in which they turn up.
+type set struct {
+	all  []outcome
+	seen map[string]bool
+}
+
+func (j *judge) add(s *set, outcomes ...outcome) {
+	for _, o := range outcomes {
+		if s.seen[string(o)] {
+			continue
+		}
+		if len(s.all) == maxOutcomes {
+			j.overflow = true
+			return
+		}
+		if s.seen == nil {
+			s.seen = map[string]bool{}
+		}
+		s.seen[string(o)] = true
+		s.all = append(s.all, slices.Clone(o))
+	}
+}
+
+// combine returns the outcomes of every pair from two independent parts of a call.
+func (j *judge) combine(left, right []outcome) []outcome {
+	var s set
+	both := j.blank()
+	for _, a := range left {
+		for _, b := range right {
+			for i := range both {
+				both[i] = a[i] | b[i]
+			}
+			if len(left) == 1 && len(right) == 1 {
+				return []outcome{both}
+			}
+			j.add(&s, both)
+		}
+	}
+	return s.all
+}
+
+// value judges an argument that is there.
+func (j *judge) value(a *argument, value any) []outcome {
+	o := j.blank()
+	for _, c := range a.checks {
+		if c.present != nil && value == nil {
+			j.note(o, c, false, "is null, which some tools take as left out")
+		} else if c.present != nil {
+			j.note(o, c, *c.present, "")
+		}
+	}
+	return j.combine([]outcome{o}, j.element(a, value))
+}
+
+// element judges all but the presence of a value, or of one element of it.
+func (j *judge) element(a *argument, value any) []outcome {
+	if list, ok := value.([]any); ok {
+		return j.list(a, list)
+	}
+	o := j.blank()
+	text, isText := value.(string)
+	var runs, statements []check
+	for _, c := range a.checks {
+		switch {
+		case c.present != nil:
+		case c.scalar != nil:
+			holds, doubt := c.scalar(value, j.cwd)
+			j.note(o, c, holds, doubt)
+		case !isText:
+			j.note(o, c, false, wrongType(value, "text"))
+		case c.commands != nil:
+			runs = append(runs, c)
+		default:
+			statements = append(statements, c)
+		}
+	}
+	all := []outcome{o}
+	if runs != nil {
+		all = j.combine(all, j.commands(runs, text))
+	}
+	if statements != nil {
+		all = j.combine(all, j.statements(statements, text))
+	}
+	object, isObject := value.(map[string]any)
+	for _, b := range a.below {
+		if isObject {
+			all = j.combine(all, j.member(b, object))
+		} else {
+			all = j.combine(all, []outcome{j.absent(j.blank(), b, "is looked for in "+kindOf(value)+", not an object")})
+		}
+	}
+	return all
+}
+
+// member judges the key of object that a names. A key that a server might take
+// for it leaves the conditions undecided, beside whatever the right key gives.
+func (j *judge) member(a *argument, object map[string]any) (all []outcome) {
+	if value, ok := object[a.name]; ok {
+		all = j.value(a, value)
+	}
+	var otherCase, dotted bool
+	for key := range object {
+		if first, _, cut := strings.Cut(key, "."); key != a.name && strings.EqualFold(first, a.name) {
+			otherCase, dotted = otherCase || !cut, dotted || cut
+		}
+	}
+	switch {
+	case otherCase:
+		return append(all, j.absent(j.blank(), a, "appears in another letter case"))
+	case dotted:
+		return append(all, j.absent(j.blank(), a, "may be meant by a key that has a dot in it"))
+	case all == nil:
+		return []outcome{j.absent(j.blank(), a, "")}
+	}
+	return all
+}
+
+// list judges each element by itself, but for those that a path picks by position.
+func (j *judge) list(a *argument, list []any) []outcome {
+	all := []outcome{j.blank()}
+	each := &argument{checks: slices.DeleteFunc(slices.Clone(a.checks), func(c check) bool { return c.present != nil })}
+	for _, b := range a.below {
+		switch i, err := strconv.ParseUint(b.name, 10, 31); {
+		case err != nil:
+			each.below = append(each.below, b)
+		case int(i) < len(list):
+			all = j.combine(all, j.value(b, list[i]))
+		default:
+			all = j.combine(all, []outcome{j.absent(j.blank(), b, "")})
+		}
+	}
+	var s set
+	for _, item := range list {
+		j.add(&s, j.element(each, item)...)
+	}
+	if len(list) == 0 {
+		j.add(&s, j.absent(j.blank(), each, "is an empty list, or in one"))
+	}
+	return j.combine(all, s.all)
+}
+
+// read spares the guards and the conditions from each reading the same line.
+func (j *judge) read(line string) shell.Script {
+	if j.line == nil || *j.line != line {
+		j.line, j.script = &line, shell.ReadLine(line)
+	}
+	return j.script
+}
+
+// unread returns the outcome of the part of a text that a reader could not
+// follow, or, with no doubt, of a text that holds nothing to judge.
+func (j *judge) unread(checks []check, doubt string) outcome {
+	if doubt != "" {
+		doubt = "cannot be followed: " + doubt
+	}
+	o := j.blank()
+	for _, c := range checks {
+		j.note(o, c, false, doubt)
+	}
+	return o
+}
+
+func (j *judge) commands(checks []check, line string) []outcome {
+	var s set
+	script, o := j.read(line), j.blank()
+	for _, command := range script.Commands {
+		clear(o)
+		for _, c := range checks {
+			if slices.ContainsFunc(c.commands, command.Is) {
+				continue
+			}
+			holds, doubt := false, ""
+			if j.cases[c.index].then != Auto {
+				holds, doubt = might(command, c.commands)
+			}
+			if j.note(o, c, holds, doubt); holds {
+				o[c.index] |= loose
+			}
+		}
+		j.add(&s, o)
+	}
+	if script.Doubt != "" || s.all == nil {
+		j.add(&s, j.unread(checks, script.Doubt))
+	}
+	return s.all
+}
+
+func might(command shell.Command, patterns []shell.Pattern) (holds bool, doubt string) {
+	for _, pattern := range patterns {
+		switch command.Might(pattern) {
+		case shell.Yes:
+			return true, ""
+		case shell.Unknown:
+			doubt = "has a word that is known only when it runs"
+		}
+	}
+	return false, doubt
+}
+
+func (j *judge) statements(checks []check, text string) []outcome {
+	var s set
+	classes, doubt := sql.Classify(text)
+	o := j.blank()
+	for _, class := range classes {
+		clear(o)
+		for _, c := range checks {
+			j.note(o, c, slices.Contains(c.classes, class), "")
+		}
+		j.add(&s, o)
+	}
+	if doubt == "" && s.all == nil {
+		doubt = "it holds no statement"
+	}
+	if doubt != "" {
+		j.add(&s, j.unread(checks, doubt))
+	}
+	return s.all
+}

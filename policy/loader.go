@@ -1,0 +1,179 @@
+package policy
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+// A loader reads typed values from YAML nodes. It keeps the first error and
+// goes on with zero values, so that the code for each setting stays one line.
+// Its errors quote keys and keywords, but no free text, which may be a secret
+// pasted in the wrong place.
+type loader struct {
+	*Policy
+	err error
+}
+
+func (l *loader) fail(n *yaml.Node, format string, args ...any) {
+	if l.err == nil {
+		l.err = n.Errorf(format, args...)
+	}
+}
+
+// collection returns the values of a list or map. An empty section has none.
+func (l *loader) collection(n *yaml.Node, kind yaml.Kind) []*yaml.Node {
+	if n.Kind == kind || n.Kind == yaml.Null {
+		return n.Items
+	}
+	advice := "write each entry as \"key: value\", with a space after the colon"
+	if kind == yaml.List {
+		advice = "write it as [a, b], or begin each entry's line with \"- \""
+	}
+	l.fail(n, "expected %v, found %v\n%s", kind, n.Kind, advice)
+	return nil
+}
+
+// each calls read for every key and value of a map.
+func (l *loader) each(n *yaml.Node, read func(key, value *yaml.Node)) {
+	for i, value := range l.collection(n, yaml.Map) {
+		read(n.Keys[i], value)
+	}
+}
+
+// fields maps the keys of a section to what reads their values.
+type fields map[string]func(*yaml.Node)
+
+func (l *loader) section(n *yaml.Node, known fields) {
+	l.each(n, func(key, value *yaml.Node) {
+		if read := known[key.Text]; read != nil {
+			read(value)
+			return
+		}
+		var names []string
+		for name := range known {
+			names = append(names, name)
+		}
+		slices.Sort(names)
+		l.failSpelling(key, "key", names)
+	})
+}
+
+func (l *loader) failSpelling(n *yaml.Node, what string, valid []string) {
+	found, guess := strconv.Quote(n.Text), ""
+	if near := Nearest(n.Text, valid); near != "" {
+		guess = "did you mean " + strconv.Quote(near) + "? "
+	} else if len(n.Text) > 24 {
+		found = strconv.Quote(n.Text[:8]) + "…"
+	}
+	l.fail(n, "unknown %s %s\n%svalid here: %s", what, found, guess, strings.Join(valid, ", "))
+}
+
+func (l *loader) text(n *yaml.Node) string {
+	if n.Kind == yaml.Null || n.Kind == yaml.List || n.Kind == yaml.Map {
+		l.fail(n, "expected text, found %v", n.Kind)
+	} else if n.Text == "" {
+		l.fail(n, "the text is empty")
+	}
+	return n.Text
+}
+
+func (l *loader) keyword(n *yaml.Node, what string, valid ...string) string {
+	if n.Text == "" {
+		l.fail(n, "the %s is missing: found %v\nvalid here: %s", what, n.Kind, strings.Join(valid, ", "))
+	} else if !slices.Contains(valid, n.Text) {
+		l.failSpelling(n, what, valid)
+	}
+	return n.Text
+}
+
+func (l *loader) action(n *yaml.Node) Action {
+	return Action(l.keyword(n, "action", string(Auto), string(Approve), string(Deny)))
+}
+
+func (l *loader) boolean(n *yaml.Node) bool {
+	if n.Kind != yaml.Bool {
+		l.fail(n, "expected true or false, found %v\nwrite true or false, without quotes", n.Kind)
+	}
+	return strings.EqualFold(n.Text, "true")
+}
+
+// integer also takes digits in quotes, as daemonsudo 0.2 did.
+func (l *loader) integer(n *yaml.Node, least, most int64) int64 {
+	i, err := strconv.ParseInt(n.Text, 10, 64)
+	if err != nil || i < least || i > most {
+		l.fail(n, "expected a whole number from %d to %d", least, most)
+	}
+	return i
+}
+
+func (l *loader) duration(n *yaml.Node) time.Duration {
+	text := strings.TrimSpace(n.Text)
+	if number, unit, ok := strings.Cut(text, " "); ok && strings.Trim(unit, " msh") == "" {
+		text = number + strings.TrimSpace(unit)
+	} else if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 || d > 365*24*time.Hour {
+		l.fail(n, "expected a duration of at most a year\nwrite it like 500ms, 30s, 10m or 1h, or as a number of seconds")
+	}
+	return d
+}
+
+func (l *loader) address(n *yaml.Node) string {
+	if u, err := url.Parse(l.text(n)); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		l.fail(n, "expected an address that begins with https:// or http://")
+	}
+	return n.Text
+}
+
+// Nearest returns the valid word that word is most likely a slip for, or ""
+// if none is close.
+func Nearest(word string, valid []string) string {
+	word = strings.ToLower(word)
+	best, least := "", 1+min(max(len(word)/3, 1), 3)
+	for _, candidate := range valid {
+		if len(word) >= len(candidate)+least {
+			continue
+		}
+		if d := editDistance(word, strings.ToLower(candidate)); d < least {
+			best, least = candidate, d
+		}
+	}
+	if best == "" && len(word) >= 3 {
+		for _, candidate := range valid {
+			if len(candidate) >= 3 && (strings.HasPrefix(candidate, word) || strings.HasPrefix(word, candidate) && len(word) <= 24) {
+				return candidate
+			}
+		}
+	}
+	return best
+}
+
+// editDistance counts the insertions, deletions, changes and swaps of
+// neighbours that turn a into b.
+func editDistance(a, b string) int {
+	d := make([][]int, len(a)+1)
+	for i := range d {
+		d[i] = make([]int, len(b)+1)
+		for j := range d[i] {
+			switch {
+			case i == 0 || j == 0:
+				d[i][j] = i + j
+			case a[i-1] == b[j-1]:
+				d[i][j] = d[i-1][j-1]
+			default:
+				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
+				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
+				}
+			}
+		}
+	}
+	return d[len(a)][len(b)]
+}

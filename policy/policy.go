@@ -1,0 +1,126 @@
+// Package policy turns the text of a gate.yaml into verdicts on tool calls and
+// into redacted arguments. It does no I/O, so enforcement, "explain" and the
+// replay of a ledger all get the same answer from the same code.
+//
+// # Rules
+//
+// A rule maps a glob (* and ?) on the tool's name to an action, or to a list
+// of cases:
+//
+//	defaults: approve
+//	rules:
+//	  read_*: auto
+//	  write_file:
+//	    - when: { path: { under: /srv/tmp } }
+//	      then: auto
+//
+// The globs that match are tried in order of most literal characters, then in
+// file order, and within a glob the cases in file order. The first case that
+// holds decides. If none does, "defaults" decides. Where that is not set, a
+// hook's call is left to the agent and any other call needs approval.
+//
+// # Conditions
+//
+// A case holds if every condition under "when" does. A condition applies one
+// operator to the argument at a dotted path, and is false if there is no such
+// argument. A list, a shell line of several commands and a text of several SQL
+// statements are judged element by element, each element going through the
+// cases by itself, and the strictest verdict wins.
+//
+// A condition that cannot be decided (a wrong type, an empty list, a key in
+// another letter case, text that a reader cannot follow) is passed over, and
+// the verdict that then follows is raised to at least Approve, with as many
+// approvers as the undecided case would have asked for.
+//
+// # What no rule can change
+//
+// A root command, and a call that names the state folder, are never Auto and
+// never covered by a grant. In a coding agent's shell tool, a line that would
+// operate the gate is denied, and so is a sudo that could prompt unless
+// "sudo.guard" is off.
+package policy
+
+import (
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+// Engine is the version of the semantics of Decide. Receipts record it, and it
+// rises whenever the same file and call could get another verdict.
+const Engine = 1
+
+// MaxSize is the most bytes that a gate.yaml may hold.
+const MaxSize = 1 << 20
+
+// DefaultText is the policy in force where there is no file.
+const DefaultText = "# Built in: a proxy asks for every call, and hooks raise no objection.\ntimeout: 10m\n"
+
+// An Action is what becomes of a call.
+type Action string
+
+// The actions, from the least strict to the most.
+const (
+	Auto    Action = "auto"    // record it and run it
+	Approve Action = "approve" // ask a person
+	Deny    Action = "deny"    // refuse it
+)
+
+// A Policy is a loaded gate.yaml. It is safe for concurrent use.
+type Policy struct {
+	Timeout  time.Duration // how long a call waits for a person
+	Wait     time.Duration // when the client is told "still waiting"; 0 for never
+	GrantMax time.Duration // the longest grant; 0 turns grants off
+	Web      struct {
+		Host      string
+		Port      int // 0 takes any free port
+		PrintLink bool
+	}
+	Telegram *Telegram // nil if not set
+	Notify   []string  // a program and its arguments
+	Sudo     struct {
+		TTL, Timeout time.Duration
+		Guard        string // "standard", "strict" or "off"
+		Enabled      bool
+	}
+	People       []Person
+	Telemetry    bool
+	TelemetryURL string
+
+	defaults   Action // "" if not set
+	rules      []rule // in the order in which they are tried
+	tools      *globSet
+	redact     *globSet
+	redactText []textPattern
+	tests      int
+	warnings   []warning
+	namedOnly  *yaml.Node // the first key that Unnamed refuses
+}
+
+// Telegram holds the settings of the Telegram channel.
+type Telegram struct {
+	TokenEnv     string // the name of the variable that holds the bot token
+	AllowedUsers []int64
+	APIURL       string // "" for Telegram's own server
+}
+
+// A Person is one entry under "people". No two share an id or a passkey.
+type Person struct {
+	Name     string
+	Telegram int64 // 0 if not set
+	UID      *int
+	Passkey  string
+}
+
+// Tests returns how many tests the file holds. Parse has passed them all.
+func (p *Policy) Tests() int { return p.tests }
+
+// Unnamed returns an error if the policy may not come from a file that was
+// merely found in the working directory: a cloned repository must not choose a
+// program to run or an address to send to.
+func (p *Policy) Unnamed() error {
+	if p.namedOnly == nil {
+		return nil
+	}
+	return p.namedOnly.Errorf("%s is not allowed in a gate.yaml that was only found in the working directory\nif you trust the file, name it with --config", p.namedOnly.Text)
+}

@@ -1,0 +1,191 @@
+package policy
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+const mask = "[redacted]"
+
+// maxPath bounds a reported path. One long key over many secrets would
+// otherwise be repeated in the path of each.
+const maxPath = 256
+
+// A textPattern is one entry under "redact_text".
+type textPattern struct {
+	*regexp.Regexp
+	at *yaml.Node
+}
+
+func (l *loader) readRedact(n *yaml.Node) {
+	var globs []string
+	for _, item := range l.collection(n, yaml.List) {
+		glob := foldCase(l.text(item))
+		globs = append(globs, glob)
+		if top, ok := strings.CutPrefix(glob, "*."); ok {
+			globs = append(globs, top)
+		}
+	}
+	if globs != nil {
+		l.redact = newGlobSet(globs)
+	}
+}
+
+func (l *loader) readRedactText(n *yaml.Node) {
+	for _, item := range l.collection(n, yaml.List) {
+		if re := l.regexp(item); re != nil {
+			if re.MatchString("") {
+				l.fail(item, "the pattern matches an empty text\nuse + in place of *")
+			}
+			l.redactText = append(l.redactText, textPattern{re, item})
+		}
+	}
+}
+
+// foldCase maps the letters that some JSON reader takes as equal, such as
+// s, S and ſ, to one.
+func foldCase(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+
+// Redact returns a copy of args with "[redacted]" in place of each value that
+// "redact" names, and of each match of "redact_text" in a string, a number or
+// a key. Nothing else is left out: keys that come to look alike are numbered.
+//
+// It also returns the sorted dotted paths of what changed, spelled as in the
+// copy, with positions in lists counted from 0. A path of more than 256 bytes
+// is cut and ends in "…".
+func (p *Policy) Redact(args map[string]any) (shown map[string]any, redacted []string) {
+	if args == nil {
+		return nil, nil
+	}
+	r := &redactor{Policy: p}
+	var start []uint64
+	if p.redact != nil {
+		start = p.redact.start
+	}
+	shown = r.object(args, start)
+	slices.Sort(r.changed)
+	return shown, slices.Compact(r.changed)
+}
+
+type redactor struct {
+	*Policy
+	path    []string
+	changed []string
+}
+
+func (r *redactor) noteChange() {
+	var path strings.Builder
+	for i, name := range r.path {
+		if i > 0 {
+			path.WriteByte('.')
+		}
+		if room := maxPath - path.Len(); len(name) > room {
+			path.WriteString(strings.ToValidUTF8(name[:max(room, 0)], "") + "…")
+			break
+		}
+		path.WriteString(name)
+	}
+	r.changed = append(r.changed, path.String())
+}
+
+// step follows the globs of "redact", if there are any, along a piece of path.
+func (r *redactor) step(state []uint64, text string) []uint64 {
+	if state == nil {
+		return nil
+	}
+	return r.redact.after(state, foldCase(text))
+}
+
+func (r *redactor) object(object map[string]any, state []uint64) map[string]any {
+	shown := make(map[string]any, len(object))
+	number := 1
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		name, changed := r.text(key)
+		if changed {
+			for base := name; has(object, name) || has(shown, name); {
+				number++
+				name = fmt.Sprintf("%s (%d)", base, number)
+			}
+		}
+		r.path = append(r.path, name)
+		if changed {
+			r.noteChange()
+		}
+		shown[name] = r.value(object[key], r.step(state, key))
+		r.path = r.path[:len(r.path)-1]
+	}
+	return shown
+}
+
+func has(object map[string]any, key string) bool {
+	_, ok := object[key]
+	return ok
+}
+
+func (r *redactor) value(value any, state []uint64) any {
+	if state != nil && r.redact.ended(state) {
+		r.noteChange()
+		return mask
+	}
+	var text string
+	switch value := value.(type) {
+	case map[string]any:
+		return r.object(value, r.step(state, "."))
+	case []any:
+		shown := make([]any, len(value))
+		for i, item := range value {
+			// A glob may name the position or, like a condition, leave it out.
+			position := strconv.Itoa(i)
+			either := r.step(state, "."+position)
+			for k := range either {
+				either[k] |= state[k]
+			}
+			r.path = append(r.path, position)
+			shown[i] = r.value(item, either)
+			r.path = r.path[:len(r.path)-1]
+		}
+		return shown
+	case string:
+		text = value
+	case json.Number:
+		text = string(value)
+	}
+	if text, changed := r.text(text); changed {
+		r.noteChange()
+		return text
+	}
+	return value
+}
+
+// text masks the matches of "redact_text". Every pattern sees the original, so
+// that one mask neither breaks up another's match nor becomes part of one.
+func (r *redactor) text(text string) (string, bool) {
+	var spans [][]int
+	for _, pattern := range r.redactText {
+		spans = append(spans, pattern.FindAllStringIndex(text, -1)...)
+	}
+	spans = slices.DeleteFunc(spans, func(span []int) bool { return span[0] == span[1] })
+	if len(spans) == 0 {
+		return text, false
+	}
+	slices.SortFunc(spans, func(a, b []int) int { return cmp.Compare(a[0], b[0]) })
+	var shown strings.Builder
+	done := 0
+	for _, span := range spans {
+		if span[0] >= done {
+			shown.WriteString(text[done:span[0]])
+			shown.WriteString(mask)
+		}
+		done = max(done, span[1])
+	}
+	shown.WriteString(text[done:])
+	return shown.String(), true
+}

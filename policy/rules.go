@@ -1,0 +1,106 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+const maxApprovers = 100
+
+// A rule is one entry under "rules". A bare action is one case that always holds.
+type rule struct {
+	at    *yaml.Node // the glob
+	cases []*ruleCase
+}
+
+type ruleCase struct {
+	at        *yaml.Node
+	name      string // "read_*" or "write_file (case 2)"
+	when      []*condition
+	then      Action
+	why       string
+	approvers int
+}
+
+// label is how receipts and grants name the case.
+func (c *ruleCase) label() string {
+	if c == leftToAgent {
+		return "no rule: left to the agent"
+	}
+	return c.name + ": " + string(c.then)
+}
+
+func (c *ruleCase) readsShell() bool {
+	return slices.ContainsFunc(c.when, func(c *condition) bool { return c.commands != nil })
+}
+
+func literals(glob string) int {
+	return utf8.RuneCountInString(glob) - strings.Count(glob, "*") - strings.Count(glob, "?")
+}
+
+// name reads text that messages, cards and receipts repeat as it is.
+func (l *loader) name(n *yaml.Node) string {
+	if strings.ContainsFunc(l.text(n), func(r rune) bool { return !unicode.IsPrint(r) }) {
+		l.fail(n, "%q holds a control or invisible character", n.Text)
+	}
+	return n.Text
+}
+
+func (l *loader) readRules(n *yaml.Node) {
+	l.each(n, func(key, value *yaml.Node) {
+		r, glob := rule{at: key}, l.name(key)
+		switch value.Kind {
+		case yaml.List:
+			for i, item := range value.Items {
+				r.cases = append(r.cases, l.readCase(item, fmt.Sprintf("%s (case %d)", glob, i+1)))
+			}
+			if len(r.cases) == 0 {
+				l.fail(value, "the rule has no cases\ngive it an action, or remove it")
+			}
+		case yaml.Map:
+			l.fail(value, "expected an action or a list of cases, found %v\nbegin each case with \"- \"", value.Kind)
+		default:
+			r.cases = []*ruleCase{{at: key, name: glob, then: l.action(value), approvers: 1}}
+		}
+		l.rules = append(l.rules, r)
+	})
+	slices.SortStableFunc(l.rules, func(a, b rule) int { return literals(b.at.Text) - literals(a.at.Text) })
+	var globs []string
+	for _, r := range l.rules {
+		globs = append(globs, r.at.Text)
+	}
+	l.tools = newGlobSet(globs)
+}
+
+func (l *loader) readCase(n *yaml.Node, name string) *ruleCase {
+	c := &ruleCase{at: n, name: name, approvers: 1}
+	var when, approvers *yaml.Node
+	l.section(n, fields{
+		"when": func(n *yaml.Node) { when = n },
+		"then": func(n *yaml.Node) { c.then = l.action(n) },
+		"why":  func(n *yaml.Node) { c.why = strings.Join(strings.Fields(l.text(n)), " ") },
+		"approvers": func(n *yaml.Node) {
+			approvers, c.approvers = n, int(l.integer(n, 1, maxApprovers))
+		},
+	})
+	if c.then == "" {
+		l.fail(n, "the case has no \"then\"\nadd then: auto, approve or deny, lined up under \"when\" with no \"-\" of its own")
+	}
+	if approvers != nil && c.then != Approve {
+		l.fail(approvers, "approvers goes only with \"then: approve\"")
+	}
+	if when != nil {
+		l.each(when, func(path, operators *yaml.Node) {
+			c.when = append(c.when, l.readConditions(path, operators, c.then == Auto)...)
+		})
+		if len(c.when) == 0 {
+			l.fail(when, "\"when\" has no conditions\nremove it if the case should always hold")
+		}
+	}
+	return c
+}

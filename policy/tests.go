@@ -1,0 +1,79 @@
+package policy
+
+import (
+	"encoding/json"
+	"path"
+	"strings"
+
+	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
+)
+
+// A test is one entry under "tests".
+type test struct {
+	at     *yaml.Node
+	call   Call
+	expect Action
+}
+
+func (l *loader) readTests(n *yaml.Node) (tests []test) {
+	for _, item := range l.collection(n, yaml.List) {
+		t := test{at: item, call: Call{Door: "proxy"}}
+		l.section(item, fields{
+			"tool": func(n *yaml.Node) { t.call.Tool = l.name(n) },
+			"args": func(n *yaml.Node) {
+				l.collection(n, yaml.Map)
+				t.call.Args, _ = jsonValue(n).(map[string]any)
+			},
+			"expect": func(n *yaml.Node) { t.expect = l.action(n) },
+			"door":   func(n *yaml.Node) { t.call.Door = l.keyword(n, "door", "proxy", "hook", "sudo") },
+			"cwd":    func(n *yaml.Node) { t.call.Cwd = l.text(n) },
+		})
+		if t.call.Tool == "" || t.expect == "" {
+			l.fail(item, "a test needs \"tool\" and \"expect\"")
+		}
+		if t.call.Cwd != "" && (t.call.Door == "proxy" || !path.IsAbs(t.call.Cwd)) {
+			l.fail(item, "cwd must be an absolute path, and goes with \"door: hook\" or \"door: sudo\"\na proxy does not know its server's working directory")
+		}
+		tests = append(tests, t)
+	}
+	return tests
+}
+
+// jsonValue returns n in the form that the arguments of a Call have.
+func jsonValue(n *yaml.Node) any {
+	switch n.Kind {
+	case yaml.Bool:
+		return strings.EqualFold(n.Text, "true")
+	case yaml.Number:
+		return json.Number(n.Text)
+	case yaml.String:
+		return n.Text
+	case yaml.List:
+		list := make([]any, len(n.Items))
+		for i, item := range n.Items {
+			list[i] = jsonValue(item)
+		}
+		return list
+	case yaml.Map:
+		object := map[string]any{}
+		for i, key := range n.Keys {
+			object[key.Text] = jsonValue(n.Items[i])
+		}
+		return object
+	}
+	return nil
+}
+
+func (p *Policy) run(tests []test) error {
+	for i, t := range tests {
+		if v := p.Decide(t.call); v.Action != t.expect {
+			because := "the rule was " + v.Rule
+			if v.Undecided != "" {
+				because += "; " + v.Undecided
+			}
+			return t.at.Errorf("test %d failed: %s gets %s, expected %s\n%s", i+1, t.call.Tool, v.Action, t.expect, because)
+		}
+	}
+	p.tests = len(tests)
+	return nil
+}
