@@ -71,7 +71,7 @@ func (p *parser) fold(parent int) (string, bool) {
 	if breaks == 1 {
 		return " ", ok
 	}
-	return strings.Repeat("\n", breaks-1), ok
+	return strings.Repeat("\n", max(breaks-1, 0)), ok
 }
 
 func (p *parser) plain(parent int, inFlow bool) *Node {
