@@ -1,0 +1,210 @@
+// Package telegram puts cards in Telegram chats and takes their answers, by
+// long polling: it needs no webhook and no public address.
+//
+// Each allowed user gets a copy of the card in their own chat with the bot.
+// The whole message is one "pre" entity with previews off, so nothing in it
+// becomes a link or a command. A button carries one letter and the random
+// nonce of that copy. A tap counts only from the copy's own user, and spends
+// the nonce. A card that does not fit in a message offers Approve only after
+// all of it has arrived as a file.
+//
+// Two goroutines do the work. The poller (poll.go) turns taps into answers
+// for the queue, which alone decides. The sender (send.go) compares what each
+// copy shows with what it should show, and makes one request at a time to
+// close the difference. There is no list of requests to replay, so after a
+// pause or an outage a chat gets the present state and nothing stale.
+package telegram
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+)
+
+const (
+	requestLimit = 20 * time.Second
+	closeLimit   = 2 * time.Second
+
+	// A receipt that comes this soon after the decision shares its edit.
+	receiptWait = 200 * time.Millisecond
+)
+
+// A Bot is the one poller and the one sender for a bot token.
+type Bot struct {
+	api     *api
+	queue   *approve.Queue
+	wake    chan struct{}
+	closing context.Context // done once Close is called
+	close   func()
+	abort   func() // ends the sender's last requests
+	workers sync.WaitGroup
+
+	mu          sync.Mutex
+	copies      []*cardCopy // oldest first, until each shows its last state
+	pollProblem string
+	sendProblem string
+	unreachable map[int64]bool // users whom the bot may not write to
+}
+
+// A cardCopy is one user's copy of a card. Bot.mu guards the fields after user.
+type cardCopy struct {
+	call *approve.Pending
+	user int64
+
+	nonce    string
+	message  int64 // its id in the chat; 0 until sent
+	shown    state
+	phase    phase
+	file     fileState
+	saidYes  bool  // and the call waits for other people
+	askWhy   bool  // the user wants to give a reason, and has not been asked yet
+	question int64 // the message whose reply is that reason
+	parked   bool  // refused by the API; tried again when the user writes to the bot
+}
+
+type phase int
+
+const (
+	waiting phase = iota
+	decided
+	receipted
+	abandoned // still waiting, but this bot is closing
+)
+
+// A fileState tells how far the whole text of a long card has come.
+type fileState int
+
+const (
+	fileUntried fileState = iota
+	fileDelayed
+	fileRefused
+	fileSent
+)
+
+// A state is all that the message of a copy depends on, beside the card.
+type state struct {
+	phase   phase
+	file    fileState
+	yeses   int
+	saidYes bool
+	nonce   string
+}
+
+// Start polls for the bot with this token until Close. An empty apiURL means
+// Telegram's own servers. A token must not be started twice, since Telegram
+// lets only one poll wait.
+func Start(apiURL, token string, q *approve.Queue) *Bot {
+	b := &Bot{api: newAPI(apiURL, token), queue: q, wake: make(chan struct{}, 1), unreachable: map[int64]bool{}}
+	b.closing, b.close = context.WithCancel(context.Background())
+	sending, abort := context.WithCancel(context.Background())
+	b.abort = abort
+	b.workers.Go(func() { b.poll(b.closing) })
+	b.workers.Go(func() { b.send(sending) })
+	return b
+}
+
+// Show has the card sent to each Telegram user of its audience, and kept up to
+// date until it has its receipt. It never blocks.
+func (b *Bot) Show(p *approve.Pending) {
+	var copies []*cardCopy
+	for _, user := range slices.Compact(slices.Sorted(slices.Values(p.Audience.TelegramUsers))) {
+		copies = append(copies, &cardCopy{call: p, user: user, nonce: rand.Text()})
+	}
+	b.change(func() { b.copies = append(b.copies, copies...) })
+	go b.follow(p, copies)
+}
+
+// follow moves the copies of a card through their phases.
+func (b *Bot) follow(p *approve.Pending, copies []*cardCopy) {
+	enter := func(next phase) {
+		b.change(func() {
+			for _, c := range copies {
+				c.phase = next
+			}
+		})
+	}
+	select {
+	case <-p.Done():
+	case <-b.closing.Done():
+		return
+	}
+	slow := time.After(receiptWait)
+	for {
+		select {
+		case <-slow:
+			enter(decided)
+		case <-p.Receipt():
+			enter(receipted)
+			return
+		case <-b.closing.Done():
+			return
+		}
+	}
+}
+
+// change runs edit under the lock, and has the sender look at the result.
+func (b *Bot) change(edit func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	edit()
+	select {
+	case b.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Problem returns what is wrong, each fault with its remedy, or "" if all is well.
+func (b *Bot) Problem() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	problems := []string{b.pollProblem, b.sendProblem}
+	for _, user := range slices.Sorted(maps.Keys(b.unreachable)) {
+		problems = append(problems, fmt.Sprintf("user %d gets no cards: message the bot once from that account, and unblock it if it is blocked", user))
+	}
+	return strings.Join(slices.Compact(slices.DeleteFunc(problems, func(p string) bool { return p == "" })), "; ")
+}
+
+// Close stops polling, and spends at most two seconds on taking the buttons
+// off the cards that still have them.
+func (b *Bot) Close() {
+	b.close()
+	limit := time.AfterFunc(closeLimit, b.abort)
+	b.workers.Wait()
+	limit.Stop()
+	b.abort()
+	b.api.client.CloseIdleConnections()
+}
+
+// A backoff is the growing pause between failed requests. It stays far below
+// the 150 seconds after which Telegram discards a tap that nobody collected.
+type backoff time.Duration
+
+// wait pauses after f, and reports whether ctx is still live.
+func (d *backoff) wait(ctx context.Context, f *failure) bool {
+	*d = min(max(2**d, backoff(250*time.Millisecond)), backoff(15*time.Second))
+	return sleep(ctx, max(time.Duration(*d), f.retryAfter))
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
