@@ -1,0 +1,299 @@
+// Package terminal shows cards in a terminal and reads the answers:
+//
+//	y            approve
+//	n [REASON]   deny; the model reads the reason
+//	g [30m]      approve and make a grant, where the card offers one
+//	s            skip: leave the call to another channel
+//
+// Each is followed by Enter. Keys typed before a card appeared never answer
+// it: a card is drawn only when the keyboard has been still for a moment, and
+// all unread input is dropped just before its last screenful.
+//
+// The same terminal takes sudo passwords. Echo is off from Open to Close, so a
+// password that is typed too early or too late is not shown either.
+package terminal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+// A Question is a card that waits for a decision, or for its sudo password.
+type Question struct {
+	Card     approve.Card `json:"card"`
+	Password bool         `json:"password,omitempty"`
+	Yeses    []string     `json:"yeses,omitempty"`  // who has said yes so far
+	Behind   int          `json:"behind,omitempty"` // how many wait after it
+}
+
+// A Result is where a call stands.
+type Result struct {
+	Decision string `json:"decision,omitempty"` // as in a receipt; "" while the call waits
+	Text     string `json:"text"`               // one inert line for the person
+}
+
+// A Desk is the daemon's queue, as the person at this terminal may use it.
+type Desk interface {
+	// Next waits for a question, other than the decisions on these calls.
+	Next(ctx context.Context, skip []string) (*Question, error)
+	// Closed waits until q needs no answer any more.
+	Closed(ctx context.Context, q *Question) (Result, error)
+	// Decide answers a call. An error means that the answer did not count.
+	Decide(ctx context.Context, id string, a approve.Answer) (Result, error)
+	// GivePassword answers a password question; nil declines.
+	GivePassword(ctx context.Context, id string, password []byte) error
+}
+
+// A Terminal is a person's keyboard and screen.
+type Terminal struct {
+	// Grant, if not zero, makes "y" a grant of this length where a card allows it.
+	Grant time.Duration
+
+	device   device
+	out      io.Writer
+	colour   bool
+	lastKey  time.Time
+	stillFor time.Duration
+}
+
+// Open takes over the terminal in, and fails if that is no terminal. The
+// caller must see that Close is called on every way out, signals included.
+func Open(in, out *os.File) (*Terminal, error) {
+	d, err := openTTY(in)
+	if err != nil {
+		return nil, err
+	}
+	info, err := out.Stat()
+	colour := err == nil && info.Mode()&os.ModeCharDevice != 0 && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return &Terminal{device: d, out: out, colour: colour, stillFor: afterAnswer}, nil
+}
+
+// Close gives the terminal back as it was. Unread keys, which may be part of
+// a password, do not reach the shell.
+func (t *Terminal) Close() error { return t.device.restore() }
+
+func (t *Terminal) print(s string) { io.WriteString(t.out, s) }
+
+// Attach takes questions as they come, until ctx ends, the desk fails, or the
+// person types Ctrl-D, which gives io.EOF.
+func (t *Terminal) Attach(ctx context.Context, desk Desk) error {
+	var skip []string
+	for {
+		if err := t.settle(ctx); err != nil {
+			return err
+		}
+		q, err := t.next(ctx, desk, skip)
+		if err != nil {
+			return err
+		}
+		result, err := t.Ask(ctx, desk, q)
+		if err != nil {
+			return err
+		}
+		if result.Decision == "" && !q.Password {
+			skip = append(skip, q.Card.ID)
+		}
+	}
+}
+
+func (t *Terminal) next(ctx context.Context, desk Desk, skip []string) (*Question, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var q *Question
+	var failed error
+	came := make(chan struct{})
+	go func() {
+		defer close(came)
+		q, failed = desk.Next(ctx, skip)
+	}()
+	if err := t.Wait(ctx, came); err != nil {
+		return nil, err
+	}
+	return q, failed
+}
+
+// Wait ignores the keyboard until done is closed. It ends as Attach does.
+func (t *Terminal) Wait(ctx context.Context, done <-chan struct{}) error {
+	return t.ignoreKeys(ctx, func() bool {
+		select {
+		case <-done:
+			return true
+		default:
+			return false
+		}
+	})
+}
+
+// closedElsewhere is why a question was taken away.
+type closedElsewhere struct{ Result }
+
+func (c closedElsewhere) Error() string { return c.Text }
+
+// Ask shows one question, and returns once it is answered, skipped or closed
+// elsewhere. It ends as Attach does.
+func (t *Terminal) Ask(ctx context.Context, desk Desk, q *Question) (Result, error) {
+	open, withdraw := context.WithCancelCause(ctx)
+	defer withdraw(nil)
+	go func() {
+		result, err := desk.Closed(open, q)
+		if err == nil {
+			err = closedElsewhere{result}
+		}
+		withdraw(err)
+	}()
+	if err := t.settle(ctx); err != nil {
+		return Result{}, err
+	}
+
+	ask := t.askDecision
+	if q.Password {
+		ask = t.askPassword
+	}
+	result, err := ask(ctx, open, desk, q)
+	if err != nil && ctx.Err() == nil && open.Err() != nil {
+		t.lastKey, t.stillFor = time.Now(), afterWithdrawn
+	}
+	if elsewhere := (closedElsewhere{}); errors.As(err, &elsewhere) {
+		result, err = elsewhere.Result, nil
+		result.Text = "no longer waiting: " + result.Text
+	}
+	if err == nil {
+		t.print(result.Text + "\n")
+	}
+	return result, err
+}
+
+// show draws a card and its prompt, and drops the keys typed until then.
+func (t *Terminal) show(q *Question, prompt string) error {
+	screen, columns := t.device.size()
+	rows := draw(q, columns, t.colour)
+	rows = append(rows, notes(q, len(rows), screen, columns)...)
+	early := max(0, len(rows)-screen)
+	if early > 0 {
+		t.print(strings.Join(rows[:early], "\n") + "\n")
+	}
+	if err := t.device.discard(); err != nil {
+		return err
+	}
+	t.print(strings.Join(rows[early:], "\n") + "\n" + prompt)
+	return nil
+}
+
+// askDecision reads while the question is open. It answers under ctx, since
+// its own answer closes the question.
+func (t *Terminal) askDecision(ctx, open context.Context, desk Desk, q *Question) (Result, error) {
+	prompt := t.prompt(&q.Card)
+	if err := t.show(q, prompt); err != nil {
+		return Result{}, err
+	}
+	for {
+		line := newEditor(false)
+		err := t.readLine(open, line)
+		if err != nil && err != errTooLong {
+			return Result{}, err
+		}
+		var answer approve.Answer
+		if err == nil {
+			answer, err = t.parse(&q.Card, string(line.text))
+		}
+		if err == errSkip {
+			return Result{Text: "skipped: the call goes on waiting"}, nil
+		}
+		if err == nil {
+			var result Result
+			if result, err = desk.Decide(ctx, q.Card.ID, answer); err == nil {
+				return result, nil
+			}
+		}
+		t.print(err.Error() + "\n" + prompt)
+	}
+}
+
+// standingGrant returns the grant that "y" makes on this card, or 0.
+func (t *Terminal) standingGrant(c *approve.Card) time.Duration {
+	if offered, _ := c.GrantOffer(); offered == 0 || t.Grant > c.GrantMax {
+		return 0
+	}
+	return t.Grant
+}
+
+func (t *Terminal) prompt(c *approve.Card) string {
+	yes := "y approve"
+	if length, words := c.GrantOffer(); t.standingGrant(c) > 0 {
+		yes = fmt.Sprintf("y approve for %v", t.Grant)
+	} else if length > 0 {
+		yes = "y approve, g [TIME] approve for " + words
+	} else if t.Grant > 0 {
+		yes = "y approve once (no grant can cover this call)"
+	}
+	return yes + ", n [REASON] deny, s skip\nApprove? [y/n] "
+}
+
+var errSkip = errors.New("skip")
+
+// parse reads a typed answer. Only a denial may go on in words, so that a
+// sentence that starts with "yes" or a pasted line approves nothing.
+func (t *Terminal) parse(c *approve.Card, line string) (approve.Answer, error) {
+	word, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+	word, rest = strings.ToLower(word), strings.TrimSpace(rest)
+	switch {
+	case (word == "y" || word == "yes") && rest == "":
+		return approve.Answer{Approve: true, For: t.standingGrant(c)}, nil
+	case word == "n" || word == "no" || word == "n," || word == "no,":
+		return approve.Answer{Reason: rest}, nil
+	case (word == "s" || word == "skip") && rest == "":
+		return approve.Answer{}, errSkip
+	case word == "g" || word == "grant":
+		length, _ := c.GrantOffer()
+		if length == 0 {
+			return approve.Answer{}, errors.New("no grant can cover this call")
+		}
+		var err error
+		if rest != "" {
+			length, err = ParseGrant(rest)
+		}
+		return approve.Answer{Approve: true, For: length}, err
+	}
+	return approve.Answer{}, errors.New("type y or n, then Enter")
+}
+
+// ParseGrant reads the length of a grant as a person types it.
+func ParseGrant(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(text, " ", "")))
+	if err != nil || d <= 0 {
+		return 0, fmt.Errorf("%q is not a length of time\nwrite it like 90s, 15m or 1h", text)
+	}
+	return d, nil
+}
+
+func (t *Terminal) askPassword(ctx, open context.Context, desk Desk, q *Question) (Result, error) {
+	const prompt = "sudo password (Enter alone declines): "
+	if err := t.show(q, prompt); err != nil {
+		return Result{}, err
+	}
+	for {
+		line := newEditor(true)
+		err := t.readLine(open, line)
+		password, result := line.text, Result{ledger.Approved, "password given"}
+		if len(password) == 0 {
+			password, result = nil, Result{ledger.Denied, "declined: the command does not run"}
+		}
+		unread := err != nil && err != errTooLong
+		if err == nil {
+			err = desk.GivePassword(ctx, q.Card.ID, password)
+		}
+		line.wipe()
+		if err == nil || unread {
+			return result, err
+		}
+		t.print(err.Error() + "\n" + prompt)
+	}
+}
