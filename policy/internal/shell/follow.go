@@ -1,0 +1,263 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+// follow lists the commands that command i runs in its turn.
+func (r *reader) follow(i int) {
+	c := r.Commands[i]
+	if len(c.words) == 0 {
+		return
+	}
+	args := c.words[1:]
+	switch name := c.name(); name {
+	case "":
+		r.doubt("a program's name is known only at run time")
+	case "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "rbash", "posh", "yash":
+		r.shell(c, args)
+	case "fish", "csh", "tcsh", "pwsh", "powershell", "parallel", "sg", "fc":
+		if len(args) == 0 || args[0].text != "--version" {
+			r.doubt("it uses a shell or launcher whose syntax the gate does not read")
+			r.shell(c, args)
+		}
+	case "eval":
+		r.code(c, r.join(skipDashes(args), " "))
+	case "trap":
+		if args = skipDashes(args); len(args) > 0 && !strings.HasPrefix(args[0].text, "-") {
+			r.code(c, args[0])
+		}
+	case "source", ".":
+		if args = skipDashes(args); len(args) > 0 {
+			r.script(c, args[0])
+		}
+	case "alias":
+		for _, w := range args {
+			if _, value, ok := strings.Cut(w.text, "="); ok || !w.known() {
+				r.doubt("it defines an alias")
+				r.code(c, word{value, w.traits})
+			}
+		}
+	case "hash", "enable", "mapfile", "readarray", "compgen", "complete", "bind":
+		// -p renames a program, -f loads a builtin, -C and -x name code, -W is expanded.
+		r.evaluates = true
+		if slices.ContainsFunc(args, func(w word) bool { return strings.HasPrefix(w.text, "-") && strings.ContainsAny(w.text, "pfCxW") }) {
+			r.doubt("it gives a builtin code or a program to run later")
+		}
+	case "let", "declare", "typeset", "local", "export", "readonly", "read", "unset", "getopts", "wait":
+		r.variables(c, name)
+	case "printf":
+		if len(args) > 0 && (strings.HasPrefix(args[0].text, "-v") || args[0].mayBeOption()) {
+			r.evaluate()
+		}
+	case "test", "[":
+		for j, w := range args {
+			if w.text == "-v" || w.is(splits) || w.mayBeOption() && j+1 < len(args) && !args[j+1].known() {
+				r.evaluate()
+			}
+		}
+	case "find":
+		r.find(c)
+	default:
+		if w := wrappers[name]; w != nil {
+			r.unwrap(c, name, w)
+		} else if isGate(name) {
+			if at := slices.IndexFunc(args, func(w word) bool { return w.text == "--" }); at >= 0 {
+				r.run(c, args[at+1:], true)
+			}
+		}
+	}
+}
+
+func skipDashes(args []word) []word {
+	if len(args) > 0 && args[0].text == "--" {
+		return args[1:]
+	}
+	return args
+}
+
+// variables notes what a builtin that takes variables' names may set.
+func (r *reader) variables(c Command, builtin string) {
+	r.evaluates = true
+	for _, w := range c.words[1:] {
+		name, value, _ := strings.Cut(w.text, "=")
+		switch {
+		case builtin == "let" || !w.known() && !w.is(assigns):
+			r.effect()
+		case strings.HasPrefix(value, "(") && strings.ContainsAny(value, "$`<>"):
+			r.doubt(madeAtRunTime) // declare -a 'x=($(cmd))'
+		case harmlessSetting(w), builtin == "read" && name == "-r":
+		case builtin == "export" || harmless(name):
+			r.effect()
+		default:
+			r.assign(name)
+		}
+	}
+}
+
+// deeper reports whether what c runs may still be followed.
+func (r *reader) deeper(c Command) bool {
+	if c.depth == maxWrapped {
+		r.doubt("it is nested too deeply")
+	}
+	return c.depth < maxWrapped
+}
+
+// run lists words as a command that c runs. They are c's last words if tail is set.
+func (r *reader) run(c Command, words []word, tail bool) {
+	if len(words) == 0 || !r.deeper(c) {
+		return
+	}
+	inner := Command{words: words, stdin: c.stdin, depth: c.depth + 1, changed: c.changed}
+	if tail {
+		outer := c
+		inner.outer = &outer
+	}
+	r.add(inner)
+}
+
+// code reads text that c has a shell run.
+func (r *reader) code(c Command, text word) {
+	if !text.known() {
+		r.doubt(madeAtRunTime)
+	}
+	if r.deeper(c) && r.spend(len(text.text)) {
+		p := parser{reader: r, src: text.text, depth: c.depth + 1, changed: c.changed || text.is(derived)}
+		p.list("")
+	}
+}
+
+// join makes one word of several.
+func (r *reader) join(words []word, separator string) word {
+	var text strings.Builder
+	var t trait
+	for i, w := range words {
+		if i > 0 {
+			text.WriteString(separator)
+		}
+		text.WriteString(w.text)
+		t |= w.traits
+	}
+	return word{text.String(), t}
+}
+
+// shell follows sh and its kind, given args.
+func (r *reader) shell(c Command, args []word) {
+	var command, stdin bool
+	for len(args) > 0 && len(args[0].text) > 0 && (args[0].text[0] == '-' || args[0].text[0] == '+') {
+		arg, values := args[0], 0
+		if args = args[1:]; arg.text == "-" || arg.text == "--" {
+			break
+		}
+		switch {
+		case arg.text == "--version" || arg.text == "--help":
+			return
+		case arg.text == "--rcfile" || arg.text == "--init-file":
+			c.changed, values = true, 1
+			if len(args) > 0 {
+				r.script(c, args[0])
+			}
+		case !strings.HasPrefix(arg.text, "--"):
+			command = command || strings.Contains(arg.text, "c")
+			stdin = stdin || strings.Contains(arg.text, "s")
+			c.changed = c.changed || strings.Contains(arg.text, "k") // assignments anywhere
+			values = strings.Count(arg.text, "o") + strings.Count(arg.text, "O")
+		}
+		values = min(values, len(args))
+		if !arg.known() || !r.join(args[:values], "").known() {
+			r.doubt(madeAtRunTime)
+		}
+		args = args[values:]
+	}
+	switch {
+	case len(args) == 0:
+		stdin = !command
+	case command:
+		r.code(c, args[0])
+	case args[0].mayBeOption():
+		r.doubt(madeAtRunTime)
+	case !stdin:
+		r.script(c, args[0])
+	}
+	if stdin {
+		r.fed(c)
+	}
+}
+
+// script follows a shell that reads file. A file on disk is out of sight, as
+// any program's code is.
+func (r *reader) script(c Command, file word) {
+	switch name := file.text; {
+	case name == "/dev/stdin" || name == "/dev/fd/0":
+		r.fed(c)
+	case strings.HasSuffix(name, "stdin") || strings.Contains(name, "/fd/"):
+		r.doubt(madeAtRunTime)
+	}
+}
+
+// fed follows a shell that reads its code from standard input. Any command
+// there can consume the lines after it, so none is surely what it seems.
+func (r *reader) fed(c Command) {
+	c.changed = true
+	r.code(c, r.received(c))
+}
+
+// received returns the text on c's standard input.
+func (r *reader) received(c Command) word {
+	for range maxWrapped {
+		if c.stdin == nil {
+			break
+		}
+		if !c.stdin.pipe {
+			return c.stdin.text
+		}
+		if c = r.Commands[c.stdin.from]; !c.copies() {
+			return r.output(c)
+		}
+	}
+	return anything
+}
+
+// copies reports whether c writes out just what it reads.
+func (c Command) copies() bool {
+	return len(c.words) > 0 && c.words[0].text == "tee" || len(c.words) == 1 && c.words[0].text == "cat"
+}
+
+// output returns what c writes, as far as the line says.
+func (r *reader) output(c Command) word {
+	if c.copies() {
+		return r.received(c)
+	}
+	if len(c.words) < 2 || r.budget < 0 {
+		return anything
+	}
+	var out word
+	switch args := c.words[1:]; c.words[0].text {
+	case "echo":
+		for len(args) > 1 && strings.HasPrefix(args[0].text, "-") {
+			args, out.traits = args[1:], expands // shells differ on echo's options
+		}
+		out = r.join(append([]word{out}, args...), " ")
+		out.text = out.text[1:]
+	case "printf":
+		switch format := args[0].text; {
+		case format == `%s\n`:
+			out = r.join(args[1:], "\n")
+		case format == "%s":
+			out = r.join(args[1:], "")
+		case len(args) == 1 && !strings.Contains(format, "%") && strings.Count(format, `\`) == strings.Count(format, `\n`):
+			out = word{strings.ReplaceAll(format, `\n`, "\n"), args[0].traits}
+		default:
+			out = r.join(args, "\n")
+			out.traits |= expands
+		}
+	default:
+		return anything
+	}
+	if strings.Contains(out.text, `\`) { // and on its escapes
+		out = word{strings.ReplaceAll(out.text, `\n`, "\n"), out.traits | expands}
+	}
+	r.spend(len(out.text) / 4)
+	return out
+}

@@ -1,0 +1,268 @@
+package shell
+
+import "strings"
+
+// Reasons for doubt that several places give.
+const (
+	openQuote     = "a quote is not closed"
+	openHeredoc   = "a here-document has no plain end"
+	unfinished    = "a bracket, loop or condition is not closed"
+	badSyntax     = "it is not shell syntax that the gate knows"
+	dialects      = "it holds syntax that shells read in different ways"
+	madeAtRunTime = "it runs text that is known only at run time"
+)
+
+// A parser reads one text: the line, or code that was found inside it. It
+// accepts more than a shell does, since a shell runs nothing of a command
+// that it cannot parse.
+type parser struct {
+	*reader
+	src      string
+	pos      int
+	heredocs []heredoc // their bodies follow the next newline
+	depth    uint8     // of the commands found here
+	changed  bool      // likewise
+
+	inSubstitution, inExpansion bool
+}
+
+// inner returns a parser for text that was cut out of p's.
+func (p *parser) inner(src string) *parser {
+	return &parser{reader: p.reader, src: src, depth: p.depth, changed: p.changed, inExpansion: p.inExpansion}
+}
+
+func (p *parser) done() bool       { return p.pos >= len(p.src) }
+func (p *parser) at(s string) bool { return p.peek(0) == s[0] && strings.HasPrefix(p.src[p.pos:], s) }
+
+func (p *parser) peek(n int) byte {
+	if p.pos+n < len(p.src) {
+		return p.src[p.pos+n]
+	}
+	return 0
+}
+
+func (p *parser) eat(s string) bool {
+	if !p.at(s) {
+		return false
+	}
+	p.pos += len(s)
+	return true
+}
+
+// enter bounds recursion: past the limit it gives up the rest of the text.
+func (p *parser) enter() bool {
+	if p.nesting == maxNesting {
+		p.doubt("it is nested too deeply")
+		p.pos = len(p.src)
+		return false
+	}
+	p.nesting++
+	return true
+}
+
+func (p *parser) leave() { p.nesting-- }
+
+// blanks passes spaces, continued lines and a comment.
+func (p *parser) blanks() {
+	for {
+		switch p.peek(0) {
+		case ' ', '\t':
+			p.pos++
+		case '#':
+			comment, _, _ := strings.Cut(p.src[p.pos:], "\n")
+			p.pos += len(comment)
+		case '\\':
+			if !p.eat("\\\n") {
+				return
+			}
+			if p.pos > 2 && strings.IndexByte("(<>&", p.src[p.pos-3]) >= 0 && strings.IndexByte("(<>-", p.peek(0)) >= 0 {
+				p.doubt("an operator is split over two lines")
+			}
+		default:
+			return
+		}
+	}
+}
+
+// lines passes blanks and newlines, with the here-documents that follow them.
+func (p *parser) lines() {
+	for p.blanks(); p.eat("\n"); p.blanks() {
+		p.bodies()
+	}
+}
+
+// list reads commands up to end, which is a keyword, ")" or "" for the end of
+// the text; ";;" also ends a list that "esac" does. It returns what ended it,
+// and the index of the last command if that was a simple one, else -1.
+func (p *parser) list(end string) (ended string, last int) {
+	if !p.enter() {
+		return "", -1
+	}
+	defer p.leave()
+	var stdin *input
+	last = -1
+	wanted := false // an operator still needs its right side
+	for p.lines(); !p.done(); p.lines() {
+		switch c := p.src[p.pos]; {
+		case c == ';' && end == "esac" && (p.eat(";;&") || p.eat(";;") || p.eat(";&")):
+			return ";;", last
+		case c == ')' && end == ")":
+			p.pos++
+			return end, last
+		case c == ')' || c == ';' || c == '|' || c == '&' && !p.at("&>"):
+			p.doubt(badSyntax)
+			p.pos++
+			continue
+		case c == '(':
+			p.subshell()
+			last = -1
+		default:
+			var keyword string
+			index := p.simple(stdin, &keyword)
+			if last = index; keyword == "" {
+				break
+			}
+			if keyword == end {
+				return end, -1
+			}
+			if !p.compound(keyword, end) {
+				stdin = nil
+				continue
+			}
+		}
+		stdin = nil
+		p.blanks()
+		switch wanted = true; {
+		case p.eat("&&"), p.eat("||"):
+		case p.eat("|&"), p.eat("|"):
+			if last >= 0 {
+				stdin = &input{pipe: true, from: last}
+			}
+		default:
+			wanted = false
+			if !p.at(";;") && !p.at(";&") && !p.eat(";") {
+				p.eat("&")
+			}
+		}
+	}
+	if end != "" || wanted {
+		p.doubt(unfinished)
+	}
+	if len(p.heredocs) > 0 {
+		p.doubt(openHeredoc)
+	}
+	return "", last
+}
+
+func isKeyword(w word) bool {
+	switch w.text {
+	case "if", "then", "elif", "else", "fi", "while", "until", "for", "select", "do", "done",
+		"case", "esac", "{", "}", "!", "[[", "function", "coproc":
+		return !w.is(quoted | derived)
+	}
+	return false
+}
+
+// simple reads a simple command and returns its index, or -1 if it has no
+// words. If a keyword stands there instead, it reads only that.
+func (p *parser) simple(stdin *input, keyword *string) int {
+	c := Command{stdin: stdin, depth: p.depth, changed: p.changed}
+	start, setting := len(p.open), false
+	for first := true; ; first = false {
+		if p.blanks(); p.redirection(&c, len(p.open) > start) {
+			continue
+		}
+		if !p.atWord() {
+			break
+		}
+		w := p.word()
+		leading := len(p.open) == start
+		if first && isKeyword(w) {
+			*keyword = w.text
+			return -1
+		}
+		if first && w.bare("time") && p.timesCompound() {
+			*keyword = "!"
+			return -1
+		}
+		if w.is(assigns) && strings.HasSuffix(w.text, "=") && p.eat("(") {
+			p.array()
+		}
+		if leading && w.is(assigns) {
+			setting = p.assignment(w) || setting
+			continue
+		}
+		if n := nameLen(w.text); leading && n > 0 && strings.HasPrefix(w.text[n:], "[") {
+			p.doubt(dialects) // to bash, a[1 + 1]=x is one word
+		}
+		p.push(w)
+	}
+	if c.words = p.take(start); len(c.words) == 0 {
+		if c.changed {
+			p.effect()
+		}
+		return -1
+	}
+	if p.eat("(") {
+		if p.blanks(); len(c.words) == 1 && p.eat(")") {
+			p.function(c.words[0])
+			*keyword = "!" // the body follows like any command
+			return -1
+		}
+		p.doubt(badSyntax)
+		p.list(")")
+	}
+	c.changed = c.changed || setting
+	return p.add(c)
+}
+
+// assignment notes NAME=value before a command or alone, and reports whether
+// it changes a command that follows.
+func (p *parser) assignment(w word) bool {
+	n := nameLen(w.text)
+	if w.text[n] == '[' {
+		p.evaluate()
+	}
+	if harmlessSetting(w) {
+		return false
+	}
+	if p.blanks(); harmless(w.text[:n]) || w.text[n] == '+' {
+		p.effect() // to dash, a+=b is a program
+	} else {
+		p.assign(w.text[:n])
+	}
+	return true
+}
+
+// array reads the rest of NAME=(…).
+func (p *parser) array() {
+	for p.lines(); p.atWord(); p.lines() {
+		if strings.HasPrefix(p.word().text, "[") {
+			p.evaluate()
+		}
+	}
+	if !p.eat(")") {
+		p.doubt(unfinished)
+	}
+}
+
+// timesCompound reports whether the "time" just read is bash's keyword before
+// something that the program of that name could not run.
+func (p *parser) timesCompound() bool {
+	start := p.pos
+	if p.blanks(); p.eat("-p ") {
+		p.blanks()
+	}
+	if p.eat("-- ") {
+		p.blanks()
+	}
+	next := p.pos
+	run := p.ordinaryRun()
+	if run == "" && (p.at("(") || p.at("{") || p.at("[[")) || isKeyword(word{text: run}) || run == "time" || p.at("=") || p.at("[") {
+		p.pos = next
+		p.add(Command{words: []word{{text: "time"}}, depth: p.depth, changed: p.changed})
+		return true
+	}
+	p.pos = start
+	return false
+}

@@ -1,0 +1,145 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+const useSudoExec = "use the sudo_exec tool, or sudo -n where no password is needed"
+
+// SudoGuard says why line, which was read as s, could leave a password prompt
+// in an agent's shell. It returns "" if it could not. With strict it also
+// stops sudo -l and -v, which run nothing but can prompt.
+func SudoGuard(line string, s Script, strict bool) (why string) {
+	for _, c := range s.Commands {
+		switch name := c.name(); name {
+		case "sudo", "sudo-rs", "sudoedit":
+			if sudoPrompts(c.words[1:], strict) {
+				return "sudo could ask for a password here; " + useSudoExec
+			}
+		case "doas", "pkexec", "run0":
+			if opts, _, _ := wrappers[name].parse(c.words[1:]); !opts.has("nL") {
+				return name + " could ask for a password here; " + useSudoExec
+			}
+		}
+	}
+	if s.Doubt != "" && holdsWord(line, "sudo") {
+		return "the line names sudo and cannot be followed (" + s.Doubt + "); write its commands out, or use the sudo_exec tool"
+	}
+	return ""
+}
+
+func sudoPrompts(args []word, strict bool) bool {
+	opts, command, sure := sudo.parse(args)
+	if opts.has("n") {
+		return false
+	}
+	for _, o := range opts {
+		help := o.letter == 'V' || o.letter == 'h' && len(args) == 1
+		if !help && o.letter != 'k' && o.letter != 'K' && (strict || o.letter != 'l' && o.letter != 'v') {
+			return true
+		}
+	}
+	return !sure || len(command) > 0 && !opts.has("l") // after -l a command is looked up, not run
+}
+
+// Tripwire says why line, which was read as s, would decide a call for the
+// gate, stop it or reconfigure it. It returns "" if the line does not say so.
+func Tripwire(line string, s Script) (why string) {
+	const advice = "; that is for a person to do, so ask the user"
+	killsUnknown := false
+	for _, c := range s.Commands {
+		name := c.name()
+		if name == "" {
+			continue
+		}
+		args := c.words[1:]
+		stops := false
+		switch name {
+		case "kill":
+			killsUnknown = killsUnknown || !probes(args) && slices.ContainsFunc(args, func(w word) bool { return !w.known() })
+		case "pkill", "killall":
+			stops = !probes(args) && slices.ContainsFunc(args, func(w word) bool {
+				// pkill takes any part of a name.
+				return namesGate(w.text) || name == "pkill" && len(w.text) > 3 && strings.Contains("daemonsudo", strings.Trim(w.text, "^$.*"))
+			})
+		case "systemctl", "service", "launchctl":
+			stops = slices.ContainsFunc(args, func(w word) bool { return namesGate(w.text) }) &&
+				!slices.ContainsFunc(args, func(w word) bool { return slices.Contains(serviceQueries, w.text) })
+		default:
+			if isGate(name) && !onlyReads(args) {
+				return "this daemonsudo command decides calls, or stops or reconfigures the gate" + advice
+			}
+		}
+		if stops {
+			return "this command would stop the gate or change its service" + advice
+		}
+	}
+	if killsUnknown && namesGate(line) && slices.ContainsFunc(s.Commands, findsGate) {
+		return "this command would stop the gate" + advice
+	}
+	if s.Doubt != "" && namesGate(line) && holdsWord(line, gateVerbs...) {
+		return "the line names a daemonsudo command that changes the gate, and cannot be followed (" + s.Doubt + ")" + advice
+	}
+	return ""
+}
+
+var (
+	serviceQueries = []string{"status", "show", "cat", "is-active", "is-enabled", "is-failed", "list-units", "list-unit-files", "list", "print"}
+	gateVerbs      = []string{"approve", "deny", "open", "stop", "reload", "serve", "install", "init", "enroll", "rotate", "revoke", "hook", "kill", "pkill", "killall"}
+)
+
+func isGate(name string) bool    { return name == "daemonsudo" || name == "dsudo" }
+func namesGate(text string) bool { return holdsWord(text, "daemonsudo", "dsudo") }
+
+// probes reports whether a kill sends only signal 0.
+func probes(args []word) bool { return len(args) == 2 && args[0].text == "-0" }
+
+// findsGate reports whether c may print the gate's process id.
+func findsGate(c Command) bool {
+	switch c.name() {
+	case "pgrep", "pidof", "ps", "grep", "awk":
+		return slices.ContainsFunc(c.words[1:], func(w word) bool { return namesGate(w.text) })
+	}
+	return isGate(c.name())
+}
+
+// onlyReads reports whether daemonsudo with args leaves the gate as it is. It
+// lists what passes, so that a new subcommand is stopped until it is added.
+func onlyReads(args []word) bool {
+	if len(args) == 0 || len(args) == 2 && (args[1].text == "--help" || args[1].text == "-h") && args[0].known() && args[0].text != "--" {
+		return true
+	}
+	switch args[0].text {
+	case "status", "pending", "receipts", "verify", "export", "checkpoint", "attest", "check", "explain", "demo",
+		"version", "--version", "help", "--help", "-h":
+		return true
+	case "key", "grants":
+		return !slices.ContainsFunc(args[1:], func(w word) bool { return w.text == "rotate" || w.text == "revoke" || !w.known() })
+	case "sudo":
+		return len(args) > 1 && args[1].text == "status"
+	}
+	return false
+}
+
+var (
+	unquote  = strings.NewReplacer("\\\n", "", `\`, "", `'`, "", `"`, "", "[", "", "]", "")
+	unescape = strings.NewReplacer(`\n`, " ", `\t`, " ")
+)
+
+// holdsWord reports whether one of words stands alone in text, in any letter
+// case, also where quotes or brackets break it up or an escape precedes it.
+func holdsWord(text string, words ...string) bool {
+	text = strings.ToLower(text)
+	for _, text := range [...]string{unescape.Replace(text), unquote.Replace(text)} {
+		for i := 0; i < len(text); i++ {
+			if n := nameLen(text[i:]); n > 0 {
+				if slices.Contains(words, text[i:i+n]) {
+					return true
+				}
+				i += n
+			}
+		}
+	}
+	return false
+}

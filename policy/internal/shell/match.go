@@ -1,0 +1,244 @@
+package shell
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Pattern is a program and some of its words, such as "git push --force".
+type Pattern struct {
+	words []string
+	name  string // as Command.name gives it
+	needs []need
+}
+
+// A need is a word of a pattern, met by any of its spellings.
+type need []string
+
+// A Match says whether a command is what a pattern describes.
+type Match int
+
+const (
+	No      Match = iota
+	Yes           // by the words that are written
+	Unknown       // it depends on a word that is known only at run time
+)
+
+// synonyms lists options that mean the same, for the programs that rules most
+// often name. "+" is a refspec that forces.
+var synonyms = []struct {
+	command   string
+	spellings []string
+}{
+	{"rm", []string{"-r -R --recursive", "-f --force"}},
+	{"cp", []string{"-r -R --recursive", "-f --force"}},
+	{"mv", []string{"-f --force"}},
+	{"chmod", []string{"-R --recursive"}},
+	{"chown", []string{"-R --recursive"}},
+	{"chgrp", []string{"-R --recursive"}},
+	{"sed", []string{"-i --in-place"}},
+	{"git push", []string{"-f --force +", "-d --delete :"}},
+	{"git clean", []string{"-f --force"}},
+	{"git checkout", []string{"-f --force"}},
+	{"git branch", []string{"-d -D --delete", "-f -D --force"}},
+	{"git commit", []string{"-n --no-verify"}},
+	{"git tag", []string{"-d --delete", "-f --force"}},
+	{"docker rm", []string{"-f --force"}},
+	{"kubectl", []string{"-n --namespace", "-A --all-namespaces"}},
+	{"npm", []string{"-g --global"}},
+}
+
+// ParsePattern reads the value of a "runs" condition.
+func ParsePattern(s string) (Pattern, error) {
+	words, err := split(s)
+	if err != nil {
+		return Pattern{}, err
+	}
+	p := Pattern{name: Command{words: words}.name()}
+	if p.name == "" {
+		return Pattern{}, errors.New("the program's name holds a wildcard\nname one program, or use a glob or regex condition")
+	}
+	for _, w := range words {
+		p.words = append(p.words, w.text)
+	}
+	for _, s := range p.words[1:] {
+		option, value, _ := strings.Cut(s, "=")
+		switch {
+		case strings.HasPrefix(s, "--") && value != "":
+			p.require(option)
+			p.require(value)
+		case len(s) <= 5 && len(s) > 1 && cluster(s) == s[1:] && p.name != "find":
+			for _, letter := range s[1:] {
+				p.require("-" + string(letter))
+			}
+		default:
+			p.require(s)
+		}
+	}
+	return p, nil
+}
+
+// require adds a need for s. An option that stands for two, as git branch's
+// -D does, adds both.
+func (p *Pattern) require(s string) {
+	before := len(p.needs)
+	for _, entry := range synonyms {
+		program, verb, _ := strings.Cut(entry.command, " ")
+		if program != p.name || verb != "" && !slices.Contains(p.words, verb) {
+			continue
+		}
+		for _, spellings := range entry.spellings {
+			if n := strings.Fields(spellings); strings.HasPrefix(s, "-") && slices.Contains(n, s) {
+				p.needs = append(p.needs, n)
+			}
+		}
+	}
+	if len(p.needs) > before {
+		return
+	}
+	if strings.Contains(s, "/") {
+		s = path.Clean(s)
+	}
+	p.needs = append(p.needs, need{s})
+}
+
+// Is reports whether c is surely what p describes: the program as p spells
+// it, then p's words in order, with nothing that changes what it does. More
+// words may follow. A pattern that names a wrapper and the program behind it,
+// such as "timeout 60 make", describes both commands.
+func (c Command) Is(p Pattern) bool {
+	if c.changed || len(p.words) == 0 {
+		return false
+	}
+	for at := &c; at != nil; at = at.outer {
+		if n := len(p.words); n <= len(at.words) && n > len(at.words)-len(c.words) &&
+			slices.EqualFunc(at.words[:n], p.words, func(w word, s string) bool { return w.text == s && !w.is(derived) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// Might reports whether c can be what p describes: the program in any
+// directory, and p's words in any position and any known spelling.
+func (c Command) Might(p Pattern) Match {
+	name := c.name()
+	if name == "" && len(c.words) > 0 {
+		return Unknown
+	}
+	if name != p.name || name == "" {
+		return No
+	}
+	args := c.words[1:]
+	operands, options := 0, 0 // words that would have to appear at run time
+	for _, n := range p.needs {
+		switch {
+		case slices.ContainsFunc(args, n.metBy):
+		case !slices.ContainsFunc(args, n.mayBeMetBy):
+			return No
+		case strings.HasPrefix(n[0], "-"):
+			options = 1 // one word can hold several
+		default:
+			operands++
+		}
+	}
+	if operands+options == 0 {
+		return Yes
+	}
+	open := 0
+	for _, w := range args {
+		if w.is(splits | wild | filename) {
+			return Unknown
+		} else if !w.known() {
+			open++
+		}
+	}
+	if open < operands+options {
+		return No
+	}
+	return Unknown
+}
+
+func (n need) metBy(w word) bool {
+	for i, s := range n {
+		if i > 0 && len(s) == 1 && strings.HasPrefix(w.text, s) || spells(w.text, s) {
+			return true
+		}
+	}
+	return false
+}
+
+// spells reports whether the argument text is a way to write s.
+func spells(text, s string) bool {
+	if text == s || text == "" || s == "" {
+		return text == s
+	}
+	if s[0] != '-' || s == "-" || s == "--" {
+		if text[0] == '-' {
+			_, text, _ = strings.Cut(text, "=")
+		}
+		text = strings.TrimPrefix(text, "+")
+		return text == s || strings.Contains(text, "/") && path.Clean(text) == s
+	}
+	if text[0] != '-' {
+		return false
+	}
+	if len(s) == 2 {
+		return strings.Contains(cluster(text), s[1:])
+	}
+	// Many programs take one dash for two, and the start of a long option for all of it.
+	option, _, _ := strings.Cut(text, "=")
+	rest, ok := strings.CutPrefix(strings.TrimLeft(s, "-"), strings.TrimLeft(option, "-"))
+	return ok && (rest == "" || len(option) > 2 && option[1] == '-' && rest[0] != '-')
+}
+
+// cluster returns the letters of merged short options such as "-rf".
+func cluster(text string) string {
+	if !strings.HasPrefix(text, "-") {
+		return ""
+	}
+	n := 1
+	for n < len(text) && (isLetter(text[n]) || isDigit(text[n])) {
+		n++
+	}
+	return text[1:n]
+}
+
+func (n need) mayBeMetBy(w word) bool {
+	if w.known() || w.is(splits) {
+		return !w.known()
+	}
+	head, tail := w.ends()
+	for _, s := range n {
+		if !strings.HasPrefix(s, "-") {
+			if _, value, ok := strings.Cut(head, "="); ok && head[0] == '-' {
+				head = value
+			}
+			head = strings.TrimPrefix(head, "+")
+			// Cleaning can remove any part of a path but a last plain name.
+			last := tail[strings.LastIndexByte(tail, '/')+1:]
+			if (strings.HasPrefix(s, head) || strings.HasPrefix(head, "./") || strings.Contains(s, "/") && strings.Contains(head, "/")) &&
+				(strings.HasSuffix(s, last) || last == "." || last == "..") {
+				return true
+			}
+		} else if w.mayBeOption() && !strings.Contains(head, "=") && (!strings.ContainsAny(tail, "./") || strings.Contains(tail, "=")) {
+			return true
+		}
+	}
+	return false
+}
+
+// ends returns the text of w before its first open part and after its last.
+func (w word) ends() (head, tail string) {
+	first, last := unknown, unknown
+	if w.is(wild) {
+		first, last = unknown+"*?[{", unknown+"*?]}"
+	}
+	i := strings.IndexAny(w.text, first)
+	if i < 0 {
+		return w.text, w.text
+	}
+	return w.text[:i], w.text[strings.LastIndexAny(w.text, last)+1:]
+}

@@ -1,0 +1,121 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+const unknownOption = "a wrapper has an option that the gate does not know, or that is known only at run time"
+
+// unwrap follows c, a call of the wrapper w.
+func (r *reader) unwrap(c Command, name string, w *wrapper) {
+	opts, rest, sure := w.parse(c.words[1:])
+	if !sure {
+		r.doubt(unknownOption)
+	}
+	if opts.has(w.idle) {
+		return
+	}
+	for n := 0; len(rest) > 0; n, rest = n+1, rest[1:] {
+		if n >= w.operands && (!w.settings || !strings.Contains(rest[0].text, "=")) {
+			break
+		}
+		if rest[0].is(splits | wild) {
+			r.doubt(unknownOption)
+		}
+		c.changed = c.changed || w.settings && !harmlessSetting(rest[0])
+	}
+	if name == "flock" && len(rest) > 1 && (rest[0].text == "-c" || rest[0].text == "--command") {
+		opts = append(opts, option{'c', rest[1]})
+	}
+	if code, ok := opts.find(w.code); ok {
+		r.code(c, code)
+		return
+	}
+	switch {
+	case name == "env" && opts.has("S"):
+		// env splits the string by rules of its own, and reads more options from it.
+		r.doubt(unknownOption)
+		text, _ := opts.find("S")
+		r.code(c, r.join(append([]word{{text: "env"}, text}, rest...), " "))
+	case name == "xargs":
+		r.xargs(c, opts, rest)
+	case name == "watch" && !opts.has("x"):
+		r.code(c, r.join(rest, " "))
+	case w == &su && !opts.has("u"):
+		r.shell(c, rest[min(1, len(rest)):]) // the words after the user are the shell's
+	case name == "script" && len(rest) < 2, len(rest) == 0 && (w.shell || (w == &sudo || name == "doas") && opts.has("is")):
+		r.fed(c)
+	case name == "script":
+		r.run(c, rest[1:], false) // BSD: script FILE COMMAND
+	case len(rest) > 0:
+		// sudo -s and -i have a shell expand the variables in the words.
+		if strings.HasPrefix(rest[0].text, "-") || w == &sudo && opts.has("is") && strings.Contains(r.join(rest, "").text, "$") {
+			r.doubt(unknownOption)
+		}
+		r.run(c, rest, !w.anywhere)
+	}
+}
+
+// xargs follows a command that gets more words from standard input.
+func (r *reader) xargs(c Command, opts options, words []word) {
+	if len(words) == 0 || !r.spend(len(words)) {
+		return
+	}
+	c.stdin = nil
+	if mark, ok := opts.find("IiJ"); ok {
+		if !mark.known() {
+			r.doubt(unknownOption)
+		}
+		if mark.text == "" {
+			mark.text = "{}"
+		}
+		words = fill(words, mark.text, 0)
+		if !opts.has("JLln") { // these bring back the words at the end
+			r.run(c, words, true)
+			return
+		}
+	}
+	c.words = append(slices.Clip(c.words), anything)
+	r.run(c, append(slices.Clip(words), anything), true)
+}
+
+// find follows each -exec of find, and its kind.
+func (r *reader) find(c Command) {
+	if !r.spend(len(c.words)) {
+		return
+	}
+	for args := c.words[1:]; len(args) > 0; args = args[1:] {
+		switch args[0].text {
+		case "-exec", "-execdir", "-ok", "-okdir":
+			n := 1
+			for n < len(args) && args[n].text != ";" && (args[n].text != "+" || args[n-1].text != "{}") {
+				n++
+			}
+			r.run(c, fill(args[1:n], "{}", filename), false)
+			args = args[n-1:]
+		case "-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-printf":
+			if len(args) > 1 && !args[1].is(splits) {
+				args = args[1:]
+			}
+		default:
+			if args[0].is(splits) || args[0].mayBeOption() {
+				r.effect() // it may be an action
+			}
+		}
+	}
+}
+
+// fill returns words with each mark as a part that is known only at run time.
+func fill(words []word, mark string, t trait) []word {
+	words = slices.Clone(words)
+	for i, w := range words {
+		if strings.Contains(w.text, mark) {
+			words[i] = word{strings.ReplaceAll(w.text, mark, unknown), w.traits | expands}
+			if w.text == mark {
+				words[i].traits |= t
+			}
+		}
+	}
+	return words
+}
