@@ -155,7 +155,9 @@ func (c Command) Might(p Pattern) Match {
 			open++
 		}
 	}
-	if open < operands+options {
+	// One word can be an option and its value, but not an option and the
+	// subcommand that it belongs to.
+	if open < operands || open < operands+options && !slices.ContainsFunc(args, p.needs[0].metBy) {
 		return No
 	}
 	return Unknown
@@ -177,6 +179,9 @@ func spells(text, s string) bool {
 	}
 	if s[0] != '-' || s == "-" || s == "--" {
 		if text[0] == '-' {
+			if len(text) > 2 && isLetter(text[1]) && text[2:] == s {
+				return true // -nprod
+			}
 			_, text, _ = strings.Cut(text, "=")
 		}
 		text = strings.TrimPrefix(text, "+")

@@ -30,7 +30,7 @@ func Split(text string) ([]string, error) {
 // split is Split for callers that take wildcards and ~ as they are spelt.
 func split(text string) ([]word, error) {
 	if strings.Contains(text, unknown) {
-		return nil, errors.New("the command holds a NUL byte")
+		return nil, errors.New("the command holds a NUL byte\nno program can be given one, so leave it out")
 	}
 	p := parser{reader: &reader{budget: len(text)}, src: strings.Trim(text, "\r\n")}
 	var words []word

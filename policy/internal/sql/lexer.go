@@ -67,6 +67,9 @@ func (l *lexer) next() token {
 		case c|0x20 == 'e' && d == '\'':
 			l.take(1)
 			return token{literal, l.quoted(true)}
+		case c|0x20 == 'u' && d == '&' && l.peek(2) == '"':
+			l.doubts("a name is spelt with Unicode escapes")
+			l.take(2)
 		case isLetter(c):
 			return token{keyword, l.name()}
 		case isDigit(c) || c == '.' && isDigit(d):

@@ -29,7 +29,7 @@ func (c Class) String() string { return [...]string{"read", "write", "destroy"}[
 // If doubt is not empty, it says why a server might split or read the text in
 // another way. It never holds any of the text.
 func Classify(text string) (classes []Class, doubt string) {
-	l := lexer{src: text}
+	l := lexer{src: strings.TrimPrefix(text, "\ufeff")}
 	if strings.Contains(text, "\x00") {
 		l.doubt = "it holds a NUL byte"
 	}
@@ -63,6 +63,9 @@ type statement struct {
 func (s *statement) raise(c Class) { s.class = max(s.class, c) }
 
 func (s *statement) add(next token) {
+	if next.kind == keyword && s.last.is(".") {
+		next.kind = quotedName // any word can name a column
+	}
 	switch t := s.last; {
 	case t.kind == end:
 	case s.verb == "":
@@ -101,8 +104,7 @@ func (s *statement) begin(t, next token) {
 
 // name judges a keyword or name after the verb.
 func (s *statement) name(t, next token) {
-	qualified := s.before.is(".")
-	if t.kind == keyword && !qualified {
+	if t.kind == keyword {
 		switch t.text {
 		case "drop":
 			// Losing a default or NOT NULL loses no data, nor does ON COMMIT DROP.
@@ -115,7 +117,7 @@ func (s *statement) name(t, next token) {
 				s.raise(Destroy)
 			}
 			s.raise(Write)
-		case "insert", "update", "delete", "merge", "into", "create", "alter", "grant", "revoke", "exec", "execute", "uescape":
+		case "insert", "update", "delete", "merge", "into", "create", "alter", "grant", "revoke", "exec", "execute":
 			s.raise(Write)
 		case "share":
 			if s.before.is("for") || s.before.is("key") || s.before.is("in") {
@@ -129,7 +131,7 @@ func (s *statement) name(t, next token) {
 		if !s.harmlessCall(t) {
 			s.raise(Write)
 		}
-	case qualified && s.earlier.text != "pg_catalog" && actsAsField(t.text):
+	case s.before.is(".") && s.earlier.text != "pg_catalog" && actsAsField(t.text):
 		s.raise(Write) // PostgreSQL reads x.f as f(x)
 	case t.text == "pg_catalog" && !next.is("."):
 		s.raise(Write) // an alias of that name would get round the case above
