@@ -1,0 +1,216 @@
+package web
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+// The queue shows a card whole up to these sizes. A larger one gets a preview
+// there, and can be approved only on its own page.
+const (
+	queueBytes   = 32 << 10
+	queueLines   = 300
+	previewLines = 12
+	previewBytes = 300 // of a line
+)
+
+// A cardView is a card as the template "card" draws it.
+type cardView struct {
+	ID                     string // of the call, or of its password prompt
+	Tool, Server, TimeLeft string
+	Deadline               int64 // Unix milliseconds
+	Reasons, Facts         []approve.Line
+	Rows                   []row
+	Preview                bool
+
+	Page, Target string // the card's own page, and where its form goes
+	Token        string
+	InQueue      bool
+	Buttons      bool
+	Password     bool
+	Grant, Scope string
+	Quorum       string // who has said yes, where several must
+
+	Plain       bool   // a yes counts without a passkey
+	System      bool   // a no needs one too
+	Credentials string // the passkeys that can be used on this page
+	Yes, No     string // their challenges
+	Elsewhere   string // where they can be used, if not here
+}
+
+// A row is a line of the arguments, with the parts to draw attention to.
+type row struct {
+	Kind  approve.Kind
+	Label string
+	Parts []part
+}
+
+type part struct{ Class, Text string }
+
+// queueCard returns the lines that the queue shows of c, and whether they are
+// only a preview.
+func queueCard(c approve.Card) (lines []approve.Line, preview bool) {
+	if args, _ := c.Args.MarshalJSON(); len(args) > queueBytes {
+		c.Args, preview = ledger.Redacted{}, true
+	}
+	lines = c.Lines()
+	size := 0
+	for _, l := range lines {
+		size += len(l.Label) + len(l.Text)
+	}
+	if !preview && size <= queueBytes && len(lines) <= queueLines {
+		return lines, false
+	}
+	arguments := 0
+	return slices.DeleteFunc(lines, func(l approve.Line) bool {
+		if l.Kind != approve.Label {
+			arguments++
+		}
+		return arguments > previewLines || len(l.Label)+len(l.Text) > previewBytes
+	}), true
+}
+
+func layOut(c *approve.Card, lines []approve.Line) *cardView {
+	view := &cardView{ID: c.ID, Tool: c.Summary(), Deadline: c.Deadline.UnixMilli()}
+	for i, l := range lines {
+		if l.Kind != approve.Label {
+			view.Rows = rowsOf(lines[i:])
+			break
+		}
+		switch l.Label {
+		case "Tool":
+			view.Tool = l.Text
+		case "Server":
+			view.Server = l.Text
+		case "Time left":
+			view.TimeLeft, _, _ = strings.Cut(l.Text, ",")
+		case "Why", "Undecided":
+			view.Reasons = append(view.Reasons, l)
+		default:
+			view.Facts = append(view.Facts, l)
+		}
+	}
+	return view
+}
+
+// viewOf returns p's card with the buttons that v may use.
+func (s *Server) viewOf(r *http.Request, v viewer, p *approve.Pending, inQueue bool) *cardView {
+	c := &p.Card
+	var view *cardView
+	if inQueue {
+		lines, preview := queueCard(*c)
+		view = layOut(c, lines)
+		view.InQueue, view.Preview = true, preview
+	} else {
+		view = layOut(c, c.Lines())
+	}
+	path := "/approve/" + url.PathEscape(c.ID)
+	view.Page, view.Target, view.Token = path+v.query(), path+v.query(), v.token
+	if inQueue {
+		view.Target = "/pending" + v.query()
+	}
+	view.Buttons, view.Quorum = v.mayDecide(), quorum(p)
+	if d, words := c.GrantOffer(); d > 0 {
+		view.Grant, view.Scope = words, c.GrantScope()
+	}
+	view.System = p.Audience.System
+	view.Plain = !view.System && c.Approvers <= 1
+	if ids := credentials(p.Audience.People); ids != "" && view.Buttons {
+		if "http://"+r.Host == s.site.passkeyOrigin() {
+			view.Credentials, view.Yes, view.No = ids, encode(c.Challenge(true)), encode(c.Challenge(false))
+		} else if !view.System && fromLoopback(r) {
+			view.Elsewhere = s.site.passkeyOrigin() + path + "?t=" + p.Token
+		}
+	}
+	return view
+}
+
+// query returns the end of an address that proves what v has proved.
+func (v viewer) query() string {
+	switch {
+	case v.token != "":
+		return "?t=" + v.token
+	case v.key != "":
+		return "?k=" + v.key
+	}
+	return ""
+}
+
+func quorum(p *approve.Pending) string {
+	if p.Card.Approvers <= 1 {
+		return ""
+	}
+	yeses := p.Yeses()
+	text := fmt.Sprintf("%d of %d have said yes", len(yeses), p.Card.Approvers)
+	separator := ": "
+	for _, yes := range yeses {
+		text += separator + approve.Visible(yes.User)
+		separator = ", "
+	}
+	return text
+}
+
+// rowsOf marks the escapes in lines and, where one line replaces one other,
+// the stretch that changed.
+func rowsOf(lines []approve.Line) []row {
+	is := func(i int, kind approve.Kind) bool { return i >= 0 && i < len(lines) && lines[i].Kind == kind }
+	rows := make([]row, len(lines))
+	for i, l := range lines {
+		rows[i] = row{Kind: l.Kind, Label: l.Label}
+		switch {
+		case is(i, approve.Removed) && is(i+1, approve.Added) && !is(i-1, approve.Removed) && !is(i+2, approve.Added):
+			rows[i].Parts = markChange(l.Text, lines[i+1].Text)
+		case is(i, approve.Added) && is(i-1, approve.Removed) && !is(i-2, approve.Removed) && !is(i+1, approve.Added):
+			rows[i].Parts = markChange(l.Text, lines[i-1].Text)
+		default:
+			rows[i].Parts = markEscapes(l.Text, "")
+		}
+	}
+	return rows
+}
+
+// markChange marks the words of text between the start and end that it shares
+// with other.
+func markChange(text, other string) []part {
+	start, end := 0, 0
+	for start < min(len(text), len(other)) && text[start] == other[start] {
+		start++
+	}
+	for start+end < min(len(text), len(other)) && text[len(text)-1-end] == other[len(other)-1-end] {
+		end++
+	}
+	const breaks = ` .,:;=()[]{}"'/`
+	start = strings.LastIndexAny(text[:start], breaks) + 1
+	stop := len(text)
+	if i := strings.IndexAny(text[len(text)-end:], breaks); i >= 0 {
+		stop = len(text) - end + i
+	}
+	return slices.Concat(markEscapes(text[:start], ""), markEscapes(text[start:stop], "changed"), markEscapes(text[stop:], ""))
+}
+
+// escapes matches the notation of approve.Visible.
+var escapes = regexp.MustCompile(`(⟨[^⟩]*⟩)+|␣+|⇥`)
+
+// markEscapes marks the first few escapes; the rest are plain, to keep the
+// page of a binary file small.
+func markEscapes(text, class string) []part {
+	var parts []part
+	done := 0
+	for _, at := range escapes.FindAllStringIndex(text, 32) {
+		mark := "escape"
+		if r, _ := utf8.DecodeRuneInString(text[at[0]:]); r == '⇥' {
+			mark = "tab"
+		}
+		parts = append(parts, part{class, text[done:at[0]]}, part{mark, text[at[0]:at[1]]})
+		done = at[1]
+	}
+	return append(parts, part{class, text[done:]})
+}
