@@ -64,8 +64,24 @@ func PolicyEvent(path, oldHash, newHash string) *Receipt {
 	return r
 }
 
-func gapEvent(calls int, from, to time.Time) *Receipt {
-	r := event("gap", toolGap, map[string]any{"refused": calls, "from": Time(from), "to": Time(to)})
+// A gap is a run of calls that were refused and have no receipt.
+type gap struct {
+	calls    int
+	from, to time.Time
+}
+
+func (g *gap) add(more gap) {
+	if g.calls == 0 || more.from.Before(g.from) {
+		g.from = more.from
+	}
+	if more.to.After(g.to) {
+		g.to = more.to
+	}
+	g.calls += more.calls
+}
+
+func (g gap) event() *Receipt {
+	r := event("gap", toolGap, map[string]any{"refused": g.calls, "from": Time(g.from), "to": Time(g.to)})
 	r.Decision, r.Reason = Error, "calls were refused while the ledger could not be written"
 	return r
 }
