@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // commit joins the next batch and returns once that is on disk. The first
@@ -132,7 +134,11 @@ func (s *Store) apply(c *change) error {
 			return s.explain(err)
 		}
 	}
-	return s.explain(s.db.apply(c, s.checkUnchanged))
+	err := s.db.apply(c, s.checkUnchanged)
+	if errorCode(err) == sqlite3.SQLITE_READONLY {
+		s.disconnect() // a connection stays read-only for life
+	}
+	return s.explain(err)
 }
 
 func (s *Store) committed(c *change) {

@@ -27,7 +27,7 @@ func DefaultPath() (string, error) {
 }
 
 // files are the paths of a ledger and of what lies beside it.
-type files struct{ db, wal, key, nextKey, salt, lock string }
+type files struct{ db, wal, index, key, nextKey, salt, lock string }
 
 func filesOf(path string) (files, error) {
 	path, err := filepath.Abs(path)
@@ -35,7 +35,7 @@ func filesOf(path string) (files, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		real = target // SQLite keeps the WAL beside the real file
 	}
-	return files{path, real + "-wal", stem + ".key", stem + ".key.next", stem + ".salt", stem + ".lock"}, err
+	return files{path, real + "-wal", real + "-shm", stem + ".key", stem + ".key.next", stem + ".salt", stem + ".lock"}, err
 }
 
 func (f files) watched() [4]string { return [4]string{f.db, f.wal, f.key, f.lock} }

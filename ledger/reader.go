@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,9 +17,10 @@ var ErrNotFound = errors.New("not in the ledger")
 // A Reader reads a ledger, while it is written or from a copy. It changes and
 // creates nothing, and checks nothing: see Verify. It is for one goroutine.
 type Reader struct {
-	files files
-	db    *conn
-	still os.FileInfo // of a file that is read without locks, or nil
+	files    files
+	db       *conn
+	file     os.FileInfo // as it was opened
+	unlocked bool        // no writer had it open, so it is read without locks
 }
 
 // OpenReader opens the ledger at path.
@@ -50,19 +50,19 @@ func (r *Reader) connect() error {
 	}
 	path, options := r.files.db, "mode=ro&_pragma=trusted_schema(0)&_pragma="+waitForLocks
 	wal, walErr := os.Stat(r.files.wal)
-	_, indexErr := os.Stat(strings.TrimSuffix(r.files.wal, "wal") + "shm")
+	r.file, r.unlocked = info, !r.files.haveIndex()
 	switch {
-	case walErr == nil && indexErr == nil:
+	case !r.unlocked:
 		// A writer has the ledger open, or died.
+		options += "&readonly_shm=1"
 	case walErr != nil || wal.Size() == 0:
 		// The main file is whole. It takes no lock to read it, so snapshot
 		// checks that no writer came meanwhile.
-		options, r.still = options+"&immutable=1", info
+		options += "&immutable=1"
 	default:
 		// A copy with its WAL: keep the index in memory, which takes the
 		// exclusive mode, and that a file system driver without locks.
 		options = "vfs=" + unlockedVFS + "&_pragma=locking_mode(exclusive)&" + options
-		r.still = info
 	}
 	if r.db, err = dial(path, options); err != nil {
 		return r.explain(err)
@@ -95,38 +95,42 @@ func (r *Reader) Close() (err error) {
 	return err
 }
 
-// ErrChanged is the error of a read that a starting daemon overtook.
-var ErrChanged = errors.New("the ledger changed while it was read\nrun the command again")
+// errChanged is the error of a read that a starting daemon overtook.
+var errChanged = errors.New("the ledger changed while it was read\nrun the command again")
 
 // snapshot runs read on one state of the ledger, the newest.
 func (r *Reader) snapshot(read func() error) error {
 	if r.db == nil || r.stale() {
 		r.Close()
-		r.still = nil
 		if err := r.connect(); err != nil {
 			r.Close()
 			return err
 		}
 	}
 	err := r.db.transact("BEGIN", read)
-	if r.still != nil && !untouched(r.files.db, r.still) {
-		return ErrChanged
+	if r.unlocked && r.modified() {
+		return errChanged
 	}
 	return r.explain(err)
 }
 
-// stale reports whether a writer has come since a read without locks began.
+// stale reports whether the file has been replaced, or a writer has come
+// since we opened it without locks.
 func (r *Reader) stale() bool {
-	if r.still == nil {
-		return false
-	}
-	_, err := os.Stat(strings.TrimSuffix(r.files.wal, "wal") + "shm")
-	return err == nil || !untouched(r.files.db, r.still)
+	now, err := os.Stat(r.files.db)
+	return err != nil || !os.SameFile(now, r.file) || r.unlocked && (r.files.haveIndex() || r.modified())
 }
 
-func untouched(path string, was os.FileInfo) bool {
-	now, err := os.Stat(path)
-	return err == nil && now.Size() == was.Size() && now.ModTime().Equal(was.ModTime())
+func (r *Reader) modified() bool {
+	now, err := os.Stat(r.files.db)
+	return err != nil || now.Size() != r.file.Size() || !now.ModTime().Equal(r.file.ModTime())
+}
+
+// haveIndex reports whether there is a WAL with its index.
+func (f files) haveIndex() bool {
+	_, walErr := os.Stat(f.wal)
+	_, indexErr := os.Stat(f.index)
+	return walErr == nil && indexErr == nil
 }
 
 // A Filter selects receipts. Its zero value selects all.
@@ -207,7 +211,7 @@ func (r *Reader) List(f Filter) (list []*Receipt, err error) {
 		list = append(list, receipt)
 		return err
 	})
-	return slices.Clip(list), err
+	return list, err
 }
 
 // Row returns receipt number seq as it is stored.

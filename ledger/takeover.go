@@ -52,7 +52,7 @@ func (s *Store) scrub() error {
 		}
 		time.Sleep(100 * time.Millisecond)
 	}
-	for _, path := range []string{s.files.db, s.files.wal, s.files.db + "-shm"} {
+	for _, path := range []string{s.files.db, s.files.wal, s.files.index} {
 		os.Chmod(path, 0o600) // the original left them readable to all
 	}
 	if folder := filepath.Dir(s.files.db); filepath.Base(folder) == ".gate" {

@@ -1,0 +1,245 @@
+package ledger
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// A Range selects the receipts to export. Its zero value selects all.
+type Range struct {
+	After   int64 // begin after this receipt
+	Through int64 // end with this receipt; 0 is the head
+
+	// Since and Until narrow the range to the first and last receipts that a
+	// Filter with them selects.
+	Since, Until time.Time
+}
+
+// Export writes a bundle: JSON Lines that VerifyBundle checks with no ledger.
+func (r *Reader) Export(out io.Writer, span Range) error {
+	e := r.newExporter(span.After)
+	var checkpoint string
+	err := r.snapshot(func() (err error) {
+		var first, last, head int64
+		where, args := Filter{Since: span.Since, Until: span.Until}.where()
+		query := "SELECT coalesce(min(+seq), 0), coalesce(max(+seq), 0) FROM receipts WHERE " + where
+		if len(args) == 0 {
+			query = "SELECT 1, coalesce(max(seq), 0) FROM receipts"
+		}
+		if err := r.db.get(query, args, &first, &last); err != nil {
+			return err
+		}
+		if head, checkpoint, err = r.head(); err != nil {
+			return err
+		}
+		if e.last.seq = max(span.After, first-1); span.Through > 0 {
+			last = min(last, span.Through)
+		}
+		if last <= e.last.seq {
+			return fmt.Errorf("there are no receipts to export: the ledger has %d, and none in that range", head)
+		}
+		span.Through = last
+		return e.begin(last)
+	})
+	for more := true; err == nil && more; {
+		if more, err = e.page(span.Through); err == nil {
+			err = e.flush(out)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.snapshot(func() error { return e.checkpoint(checkpoint) }); err != nil {
+		return err
+	}
+	return e.flush(out)
+}
+
+// Follow writes a bundle of the receipts after the given one, and goes on
+// with new ones until ctx ends. Each write is of whole lines. Whenever it has
+// caught up, it writes the checkpoint.
+func (r *Reader) Follow(ctx context.Context, out io.Writer, after int64) error {
+	return r.follow(ctx, out, r.newExporter(after))
+}
+
+// Resume is Follow after the last receipt in an earlier export, with which the
+// ledger must agree. An empty one leads to the whole chain.
+func (r *Reader) Resume(ctx context.Context, out io.Writer, earlier io.Reader) error {
+	var last []byte
+	e := r.newExporter(0)
+	err := readBundle(earlier, func(it *item) error {
+		if it.header != nil {
+			e.last.seq, last = it.header.First-1, nil
+		} else if it.receipt != nil && !it.isHandover {
+			e.last.seq, last = e.last.seq+1, it.receipt
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("cannot resume that export: %w", err)
+	}
+	if last != nil {
+		if row, err := r.Row(e.last.seq); err != nil || !bytes.Equal(row.JSON, last) {
+			return fmt.Errorf("the export ends with a receipt #%d that this ledger does not have\nit is of another chain, or the ledger was rolled back: keep it, and export to a new file", e.last.seq)
+		}
+	}
+	return r.follow(ctx, out, e)
+}
+
+func (r *Reader) follow(ctx context.Context, out io.Writer, e *exporter) error {
+	err := r.snapshot(func() error { return e.begin(0) })
+	for closed := e.last.seq; err == nil && ctx.Err() == nil; {
+		var head int64
+		var checkpoint string
+		err = r.snapshot(func() (err error) {
+			head, checkpoint, err = r.head()
+			return err
+		})
+		if err == nil && head < e.last.seq {
+			return fmt.Errorf("the ledger ends at #%d, before #%d\nit is another chain, or it was rolled back", head, e.last.seq)
+		}
+		for more := head > e.last.seq; err == nil && more && ctx.Err() == nil; {
+			if more, err = e.page(head); err == nil {
+				err = e.flush(out)
+			}
+		}
+		if err == nil && e.last.seq == head && closed < head {
+			if err = r.snapshot(func() error { return e.checkpoint(checkpoint) }); err == nil {
+				closed, err = head, e.flush(out)
+			}
+		}
+		if errors.Is(err, errChanged) {
+			err = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return err
+}
+
+func (r *Reader) head() (seq int64, checkpoint string, err error) {
+	if err = r.db.get("SELECT seq FROM receipts ORDER BY seq DESC LIMIT 1", nil, &seq); err == nil {
+		checkpoint, err = r.db.meta("checkpoint")
+	}
+	return seq, checkpoint, err
+}
+
+// An exporter writes receipts in pages, each after the keys and policy texts
+// that it needs. It holds no snapshot while it writes, so a slow collector
+// cannot keep the daemon from folding its WAL.
+type exporter struct {
+	r       *Reader
+	pending bytes.Buffer
+	last    link            // the last receipt given; the hash is "" before the first
+	given   map[string]bool // kids and policy hashes
+}
+
+func (r *Reader) newExporter(after int64) *exporter {
+	return &exporter{r: r, last: link{seq: after}, given: map[string]bool{}}
+}
+
+func (e *exporter) flush(out io.Writer) error {
+	_, err := e.pending.WriteTo(out)
+	return err
+}
+
+// begin gives the header, and the key events before the range.
+func (e *exporter) begin(last int64) error {
+	chainID, err := e.r.db.meta("chain_id")
+	if err != nil {
+		return err
+	}
+	e.pending.Write(line("bundle", mustEncode(header{chainID, e.last.seq + 1, last, bundleSchema})))
+	var text []byte
+	var kid string
+	return e.r.db.each(`SELECT json, json ->> 'kid' FROM receipts
+		WHERE seq <= ? AND server = 'daemonsudo' AND tool GLOB 'key.*' AND json ->> 'kind' = 'key' ORDER BY seq`,
+		[]any{e.last.seq}, func() error {
+			err := e.key(kid)
+			e.pending.Write(line("handover", text))
+			return err
+		}, &text, &kid)
+}
+
+var errPageFull = errors.New("page full")
+
+// page gives the next receipts up to number through, or nothing if it fails.
+func (e *exporter) page(through int64) (more bool, err error) {
+	was, size := e.last, e.pending.Len()
+	var seq int64
+	var text []byte
+	row := func() error {
+		fields := map[string]string{}
+		s := scanner{text: text, member: func(key, value []byte, _ int) {
+			if k := string(key); value[0] == '"' && (k == "kid" || k == "gate_hash" || k == "prev_hash") {
+				fields[k] = unquote(value)
+			}
+		}}
+		if !s.whole() || seq != e.last.seq+1 || e.last.hash != "" && fields["prev_hash"] != e.last.hash {
+			return fmt.Errorf("the chain is broken at receipt #%d\nrun \"daemonsudo verify\", and hand over the ledger itself", e.last.seq+1)
+		}
+		if err := errors.Join(e.key(fields["kid"]), e.policy(fields["gate_hash"])); err != nil {
+			return err
+		}
+		e.pending.Write(text)
+		e.pending.WriteByte('\n')
+		if e.last = (link{seq, Hash(text)}); e.pending.Len() > 1<<20 {
+			return errPageFull
+		}
+		return nil
+	}
+	err = e.r.snapshot(func() error {
+		return e.r.db.each("SELECT seq, json FROM receipts WHERE seq > ? AND seq <= ? ORDER BY seq", []any{e.last.seq, through}, row, &seq, &text)
+	})
+	if err == errPageFull {
+		return true, nil
+	} else if err != nil {
+		e.last = was
+		e.pending.Truncate(size)
+		clear(e.given)
+	}
+	return false, err
+}
+
+func (e *exporter) key(kid string) error {
+	if e.given[kid] {
+		return nil
+	}
+	var public string
+	err := e.r.db.get("SELECT public_hex FROM keys WHERE kid = ?", []any{kid}, &public)
+	if e.given[kid] = true; public != "" {
+		e.pending.Write(line("key", mustEncode(algorithm+public)))
+	}
+	return err
+}
+
+func (e *exporter) policy(hash string) error {
+	if e.given[hash] {
+		return nil
+	}
+	text, err := e.r.policy(hash)
+	if e.given[hash] = true; err == nil {
+		e.pending.Write(line("policy", mustEncode(policyText{hash, string(text)})))
+	} else if !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	return nil
+}
+
+func (e *exporter) checkpoint(text string) error {
+	c, err := parseCheckpoint([]byte(text))
+	if err != nil {
+		return fmt.Errorf("%w, or missing\nrun \"daemonsudo verify\", and hand over the ledger itself", err)
+	}
+	if err := e.key(c.Kid); err != nil {
+		return err
+	}
+	e.pending.Write(line("checkpoint", []byte(text)))
+	return nil
+}
