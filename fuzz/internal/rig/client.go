@@ -20,6 +20,7 @@ type Client struct {
 	*Process
 	Log string // the toy server's log, if there is one
 
+	reading sync.Mutex // held while the client does not read
 	mu      sync.Mutex
 	partial []byte
 	lines   []string
@@ -77,6 +78,8 @@ func (g *Gate) Connect(cmd *exec.Cmd) *Client {
 type clientInput Client
 
 func (c *clientInput) Write(b []byte) (int, error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for piece := range bytes.Lines(b) {
@@ -117,6 +120,14 @@ func parseReply(line []byte) (id string, r Reply) {
 		return "", r
 	}
 	return string(m.ID), r
+}
+
+// StopReading leaves what the door sends in its pipe, until resume is called.
+func (c *Client) StopReading() (resume func()) {
+	c.reading.Lock()
+	resume = sync.OnceFunc(c.reading.Unlock)
+	c.t.Cleanup(resume)
+	return resume
 }
 
 // Send writes a line and its newline. A dead door shows in the missing reply.

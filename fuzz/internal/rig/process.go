@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -100,6 +101,15 @@ func (g *Gate) StartCommand(cmd *exec.Cmd) *Process {
 	defer g.mu.Unlock()
 	g.processes = append(g.processes, p)
 	return p
+}
+
+// Killed reports whether a process that the Gate started has died of SIGKILL.
+func (g *Gate) Killed() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(g.processes, func(p *Process) bool {
+		return p.Exited() && p.cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+	})
 }
 
 // Feed sends input and then end of file, without waiting.
@@ -196,6 +206,15 @@ func Signal(pid int, s os.Signal) {
 		_ = p.Signal(s) // it may have ended
 		_ = p.Release()
 	}
+}
+
+// Memory returns a line of /proc/PID/status in MiB, such as VmRSS or its peak,
+// VmHWM. It is 0 once the process has ended.
+func Memory(pid int, line string) (mib float64) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, value, _ := strings.Cut(string(status), line+":")
+	_, _ = fmt.Sscan(value, &mib)
+	return mib / 1024
 }
 
 // WaitGone waits until a process has ended.
