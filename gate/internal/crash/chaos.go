@@ -2,7 +2,11 @@
 
 package crash
 
-import "os"
+import (
+	"bytes"
+	"io"
+	"os"
+)
 
 const variable = "DAEMONSUDO_CRASH"
 
@@ -17,3 +21,16 @@ func At(step string) {
 
 // Environ returns what a daemon must inherit to crash too.
 func Environ() []string { return []string{variable + "=" + os.Getenv(variable)} }
+
+// AfterForward marks the step "forwarded" on a server's input.
+func AfterForward(w io.WriteCloser) io.WriteCloser { return forwarder{w} }
+
+type forwarder struct{ io.WriteCloser }
+
+func (f forwarder) Write(line []byte) (int, error) {
+	n, err := f.WriteCloser.Write(line)
+	if bytes.Contains(line, []byte(`"tools/call"`)) {
+		At("forwarded")
+	}
+	return n, err
+}
