@@ -11,6 +11,9 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
+
+	"github.com/daemonsudo/daemonsudo/policy"
 )
 
 // A command is one word after "daemonsudo".
@@ -41,7 +44,7 @@ func Main(args []string, goSum string) int {
 	case errors.As(err, &status):
 		return int(status)
 	case errors.As(err, &help):
-		help.print(args[0])
+		help.print()
 		return 0
 	}
 	fmt.Fprintf(os.Stderr, "daemonsudo: %v\n", err)
@@ -53,12 +56,34 @@ func Main(args []string, goSum string) int {
 
 func dispatch(args []string) error {
 	if len(args) == 0 {
-		return errors.New("no command given\nrun \"daemonsudo help\" for the list")
+		printHelp(os.Stderr)
+		return exitStatus(2)
 	}
-	if c, ok := lookup(args[0]); ok {
+	name := args[0]
+	if name == "-h" || name == "--help" {
+		name = "help"
+	} else if name == "--version" {
+		name = "version"
+	}
+	if c, ok := lookup(name); ok {
 		return c.run(args[1:])
 	}
-	return fmt.Errorf("unknown command %q\nrun \"daemonsudo help\" for the list", args[0])
+	if strings.HasPrefix(name, "-") {
+		return runProxy(args)
+	}
+	return unknownCommand(name)
+}
+
+// unknownCommand is why a mistyped command is never run as a server.
+func unknownCommand(name string) error {
+	var names []string
+	for _, c := range commands {
+		names = append(names, c.name)
+	}
+	if near := policy.Nearest(name, names); near != "" {
+		return fmt.Errorf("unknown command %q\nthe nearest is %q", name, near)
+	}
+	return fmt.Errorf("unknown command %q\nto gate a server, put \"--\" before it; \"daemonsudo help\" lists the commands", name)
 }
 
 func lookup(name string) (command, bool) {
@@ -82,7 +107,8 @@ type flagHelp struct{ flags *flag.FlagSet }
 
 func (flagHelp) Error() string { return "help requested" }
 
-func (h flagHelp) print(name string) {
+func (h flagHelp) print() {
+	name, _, _ := strings.Cut(h.flags.Name(), " ")
 	c, _ := lookup(name)
 	fmt.Printf("usage: daemonsudo %s %s\n\n%s\n\n", c.name, c.usage, c.summary)
 	h.flags.VisitAll(func(f *flag.Flag) {

@@ -16,6 +16,7 @@ type Attach struct {
 // and come again as the notice "policy", with the new text, after a reload.
 type Settings struct {
 	TokenEnv             string // the variable whose value the door sends as "token"
+	HasToken             bool   // the daemon's own environment has it
 	SudoTTL, SudoTimeout time.Duration
 	SudoEnabled          bool
 	Notices              []string // for the door's stderr
@@ -23,6 +24,7 @@ type Settings struct {
 
 // Parked is the interim answer to "authorize" for a call that must wait.
 type Parked struct {
+	ID      string
 	Link    string // empty where no link may be printed
 	Timeout time.Duration
 }

@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+func init() {
+	register(command{"serve", "[--config F] [--system] [--socket P]", "run the daemon in the foreground", runServe})
+	register(command{"status", "[--json]", "show the daemon's state and its problems", runStatus})
+	register(command{"reload", "", "read each gate.yaml in use again", runReload})
+	register(command{"stop", "", "stop the daemon", runStop})
+}
+
+func runServe(args []string) (err error) {
+	o := daemon.Options{Ready: func() {}}
+	flags := newFlags("serve")
+	flags.StringVar(&o.Config, "config", "", "the policy `F` for hooks, and for every door in system mode")
+	flags.BoolVar(&o.System, "system", false, "serve other accounts, which can only ask")
+	flags.StringVar(&o.Socket, "socket", "", "serve the socket `P`")
+	flags.StringVar(&o.DB, "db", "", "write the ledger `P`")
+	flags.BoolVar(&o.OnDemand, "on-demand", false, "")
+	if _, err := parse(flags, args, 0, 0); err != nil {
+		return err
+	}
+	if o.OnDemand { // the door that started us reads descriptor 3
+		host.KeepFromChildren()
+		report := os.NewFile(3, "report")
+		o.Ready = func() { report.Close() }
+		defer func() {
+			if err != nil {
+				fmt.Fprint(report, err)
+			}
+		}()
+	}
+	switch {
+	case o.System:
+		o.Config = cmp.Or(o.Config, client.SystemConfig)
+		o.DB = cmp.Or(o.DB, os.Getenv("DAEMONSUDO_DB"), client.SystemLedger)
+		o.Socket = cmp.Or(o.Socket, client.SystemSocket)
+	case client.SystemWide():
+		return fmt.Errorf("this machine is in system mode, since %s exists, and no door would use this daemon\nthe administrator starts \"daemonsudo serve --system\"", client.SystemConfig)
+	case o.DB == "":
+		if o.DB, err = ledger.DefaultPath(); err != nil {
+			return err
+		}
+	}
+	if !o.OnDemand {
+		o.Socket = cmp.Or(o.Socket, os.Getenv("DAEMONSUDO_SOCKET"))
+	}
+	o.Socket = cmp.Or(o.Socket, client.Beside(o.DB, ".sock"))
+	for _, path := range []*string{&o.Config, &o.DB, &o.Socket} {
+		if *path != "" {
+			if *path, err = filepath.Abs(*path); err != nil {
+				return err
+			}
+		}
+	}
+	log.SetPrefix("daemonsudo: ")
+	log.SetFlags(0)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end us
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	return daemon.Run(ctx, o)
+}
+
+// askDaemon makes one request of the running daemon. That there is none, and
+// the daemon's own no, are refusals.
+func askDaemon(op string, request, reply any) error {
+	conn, err := client.Dial(client.Place{})
+	if err == nil {
+		defer conn.Close()
+		ctx, cancel := context.WithTimeoutCause(context.Background(), time.Minute, client.ErrSilent)
+		defer cancel()
+		if err = conn.Do(ctx, op, request, reply); err == nil && op == "stop" {
+			<-conn.Done()
+		}
+	}
+	if errors.Is(err, client.ErrNoDaemon) || errors.As(err, new(client.Refusal)) {
+		return refusal{err}
+	}
+	return err
+}
+
+func runStop(args []string) error {
+	if _, err := parse(newFlags("stop"), args, 0, 0); err != nil {
+		return err
+	}
+	err := askDaemon("stop", nil, nil)
+	if errors.Is(err, client.ErrNoDaemon) {
+		fmt.Println("no daemon was running")
+		return nil
+	} else if err == nil {
+		fmt.Println("stopped")
+	}
+	return err
+}
+
+func runReload(args []string) error {
+	if _, err := parse(newFlags("reload"), args, 0, 0); err != nil {
+		return err
+	}
+	var loaded []string
+	err := askDaemon("reload", nil, &loaded)
+	for _, path := range loaded {
+		if filepath.IsAbs(path) {
+			fmt.Println("reloaded", approve.Visible(path))
+		}
+	}
+	return err
+}
+
+func runStatus(args []string) error {
+	flags := newFlags("status")
+	asJSON := flags.Bool("json", false, "print one JSON object")
+	if _, err := parse(flags, args, 0, 0); err != nil {
+		return err
+	}
+	s := wire.Status{Mode: "user"}
+	if client.SystemWide() {
+		s.Mode = "system"
+	}
+	err := askDaemon("status", nil, &s)
+	if err != nil && !errors.Is(err, client.ErrNoDaemon) {
+		return err
+	}
+	s.Agents = wiredAgents()
+	if *asJSON {
+		if err == nil {
+			err = json.NewEncoder(os.Stdout).Encode(s)
+		}
+		return err
+	}
+	row := func(name string, values ...string) {
+		for _, value := range values {
+			fmt.Printf("%-12s %s\n", name, approve.Visible(value))
+		}
+	}
+	row("mode", s.Mode+" mode")
+	if err == nil {
+		row("daemon", fmt.Sprintf("running, pid %d, version %s", s.PID, s.Version))
+	}
+	if s.Ledger != "" {
+		row("ledger", fmt.Sprintf("%s, %d receipts", s.Ledger, s.Receipts))
+		row("key", s.Key)
+		row("calls", fmt.Sprintf("%d pending, %d doors, %d grants", s.Pending, s.Doors, s.Grants))
+	}
+	row("policy", s.Policies...)
+	row("page", s.Pages...)
+	if s.Bots > 0 {
+		row("telegram", fmt.Sprintf("%d polling", s.Bots))
+	}
+	row("agent", s.Agents...)
+	row("problem", s.Problems...)
+	row("leaves open", s.Open...)
+	return err
+}
+
+func wiredAgents() []string { return nil }

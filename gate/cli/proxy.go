@@ -1,0 +1,36 @@
+package cli
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/proxy"
+)
+
+// runProxy takes flags only up to the server's name: the rest are the server's.
+func runProxy(args []string) error {
+	flags := flag.NewFlagSet("", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	config := flags.String("config", "", "")
+	if err := flags.Parse(args); err != nil {
+		return fmt.Errorf("%v\nrun \"daemonsudo help\" for the usage", err)
+	}
+	server := flags.Args()
+	if len(server) == 0 {
+		return errors.New("no server to gate\nname it last: daemonsudo --config gate.yaml -- CMD…")
+	}
+	if flags.NFlag() > 0 && *config == "" {
+		return errors.New("--config names no file")
+	}
+	if _, isCommand := lookup(server[0]); isCommand && !slices.Contains(args[:len(args)-len(server)], "--") {
+		return fmt.Errorf("%q is a command of daemonsudo, and its flags come after it\nto gate a server of that name, put \"--\" before it", server[0])
+	}
+	status, err := proxy.Run(*config, server)
+	if err != nil || status == 0 {
+		return err
+	}
+	return exitStatus(status)
+}

@@ -1,0 +1,169 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net"
+	"sync"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+)
+
+var (
+	// ErrLost means that the connection ended before the answer came.
+	ErrLost = errors.New("the connection to the daemon was lost")
+	// ErrSilent means that the daemon is there but does not answer.
+	ErrSilent = errors.New("the daemon does not answer")
+)
+
+// A Refusal is the daemon's no to a request that it understood.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// A Conn is a connection to the daemon. Many requests may be open on it at once.
+type Conn struct {
+	System bool // the daemon is in system mode
+
+	wire *wire.Conn
+	done chan struct{}
+
+	mu       sync.Mutex
+	last     uint64
+	requests map[uint64]*Request
+	notice   func(wire.Message)
+}
+
+func newConn(raw net.Conn) *Conn {
+	c := &Conn{wire: &wire.Conn{Conn: raw, MaxHead: math.MaxInt32}, done: make(chan struct{}), requests: map[uint64]*Request{}}
+	go c.receive()
+	return c
+}
+
+func (c *Conn) receive() {
+	defer close(c.done)
+	defer c.wire.Close()
+	for {
+		m, err := c.wire.Receive()
+		if err != nil {
+			return
+		}
+		c.mu.Lock()
+		r, notice := c.requests[m.N], c.notice
+		if !m.More {
+			delete(c.requests, m.N)
+		}
+		c.mu.Unlock()
+		if r != nil {
+			select {
+			case r.answers <- m:
+			case <-r.dropped:
+			}
+		} else if m.N == 0 && notice != nil {
+			notice(m)
+		}
+	}
+}
+
+// OnNotice sets what hears the daemon's unasked messages. It must not block.
+func (c *Conn) OnNotice(f func(wire.Message)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.notice = f
+}
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Close ends the connection, and with it every open request.
+func (c *Conn) Close() { c.wire.Close() }
+
+// Tell sends a message that gets no answer.
+func (c *Conn) Tell(op string, data any, body []byte) error {
+	return c.wire.Send(wire.Message{Op: op, Body: body}, data)
+}
+
+// A Request is a request whose answers are still to be read.
+type Request struct {
+	conn    *Conn
+	n       uint64
+	answers chan wire.Message
+	dropped chan struct{}
+}
+
+// Begin sends a request. The caller must Drop it in the end.
+func (c *Conn) Begin(op string, data any, body []byte) (*Request, error) {
+	r := &Request{conn: c, answers: make(chan wire.Message, 2), dropped: make(chan struct{})}
+	c.mu.Lock()
+	c.last++
+	r.n, c.requests[c.last] = c.last, r
+	c.mu.Unlock()
+	err := c.wire.Send(wire.Message{Op: op, N: r.n, Body: body}, data)
+	if err != nil {
+		r.Drop()
+	}
+	if errors.As(err, new(*net.OpError)) {
+		err = ErrLost
+	}
+	return r, err
+}
+
+// Next returns the next answer; the last has More false.
+func (r *Request) Next(ctx context.Context) (m wire.Message, err error) {
+	select {
+	case m = <-r.answers:
+	case <-ctx.Done():
+		return m, context.Cause(ctx)
+	case <-r.conn.done:
+		select {
+		case m = <-r.answers:
+		default:
+			return m, ErrLost
+		}
+	}
+	if m.Err != "" {
+		return m, Refusal(m.Err)
+	}
+	return m, nil
+}
+
+// Cancel asks the daemon to end the request. Its last answer still comes.
+func (r *Request) Cancel(why error) {
+	r.conn.wire.Send(wire.Message{Op: "cancel", N: r.n}, why.Error())
+}
+
+// Drop gives up on any answers that are still to come.
+func (r *Request) Drop() {
+	r.conn.mu.Lock()
+	defer r.conn.mu.Unlock()
+	delete(r.conn.requests, r.n)
+	close(r.dropped)
+}
+
+// Stream sends a request and gives each answer to each, the last one too if it
+// holds anything. If ctx ends or each fails, the request is cancelled.
+func (c *Conn) Stream(ctx context.Context, op string, request any, body []byte, each func(wire.Message) error) error {
+	r, err := c.Begin(op, request, body)
+	if err != nil {
+		return err
+	}
+	defer r.Drop()
+	for {
+		m, err := r.Next(ctx)
+		if err == nil && (m.More || len(m.Data)+len(m.Body) > 0) {
+			err = each(m)
+		}
+		if err != nil && (m.More || ctx.Err() != nil) {
+			r.Cancel(err)
+		}
+		if err != nil || !m.More {
+			return err
+		}
+	}
+}
+
+// Do sends a request and decodes its answer into reply, which may be nil.
+func (c *Conn) Do(ctx context.Context, op string, request, reply any) error {
+	return c.Stream(ctx, op, request, nil, func(m wire.Message) error { return m.Decode(reply) })
+}

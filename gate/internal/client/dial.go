@@ -1,0 +1,169 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/crash"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+)
+
+// ErrNoDaemon means that nothing serves the socket.
+var ErrNoDaemon = errors.New("no daemon is running")
+
+// Dial connects to a running daemon.
+func Dial(place Place) (*Conn, error) {
+	if err := host.Supported(); err != nil {
+		return nil, err
+	}
+	place, err := place.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	return DialSocket(place.Socket)
+}
+
+// DialSocket connects to the daemon at a socket, whatever mode the machine is in.
+func DialSocket(socket string) (*Conn, error) {
+	var raw *net.UnixConn
+	err := WithShortPath(socket, func(path string) (err error) {
+		raw, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: path})
+		return err
+	})
+	if errors.Is(err, syscall.ENOENT) || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, fmt.Errorf("%w at %s", ErrNoDaemon, socket)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot reach the daemon: %w", err)
+	}
+	c := newConn(raw)
+	if err := c.greet(raw, socket); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *Conn) greet(raw *net.UnixConn, socket string) error {
+	if err := checkServer(raw, socket); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), wire.Patience, ErrSilent)
+	defer cancel()
+	var hello wire.Hello
+	err := c.Do(ctx, "hello", wire.Hello{Protocol: wire.Protocol, Release: wire.Release}, &hello)
+	switch {
+	case errors.Is(err, ErrLost) || hello.Leaving:
+		return fmt.Errorf("%w at %s", ErrNoDaemon, socket)
+	case err != nil:
+		return err
+	case hello.Protocol != wire.Protocol:
+		return fmt.Errorf("the daemon is of release %s and this program of %s\nrestart the daemon and its doors with one release", hello.Release, wire.Release)
+	case socket == SystemSocket && !hello.System:
+		return fmt.Errorf("the daemon at %s is not in system mode\nstart it with \"daemonsudo serve --system\"", socket)
+	}
+	c.System = hello.System
+	return nil
+}
+
+// checkServer refuses a socket that just anyone may have put there. Its server
+// must be root or the owner of its folder; for the system socket that folder
+// can only have been made by root, and nobody else may write in it.
+func checkServer(raw *net.UnixConn, socket string) error {
+	uid, err := host.PeerUID(raw)
+	if err != nil {
+		return err
+	}
+	folder, err := os.Stat(filepath.Dir(socket))
+	if err != nil {
+		return err
+	}
+	trusted := uid == 0 || uid == host.Owner(folder)
+	if socket == SystemSocket {
+		trusted = trusted && folder.Mode()&0o022 == 0
+	} else {
+		trusted = trusted || uid == os.Getuid()
+	}
+	if !trusted {
+		return fmt.Errorf("%s is served by uid %d, which is not trusted there\nthe socket's folder must belong to the daemon's account, and to it alone", socket, uid)
+	}
+	return nil
+}
+
+// Start connects to the daemon, and starts one if this place is ours to start.
+func Start(place Place) (*Conn, error) {
+	place, err := place.Resolve()
+	if err != nil {
+		return nil, err
+	}
+	pause := time.Millisecond
+	for deadline := time.Now().Add(wire.Patience); ; pause = min(2*pause, 200*time.Millisecond) {
+		c, err := Dial(place)
+		if !errors.Is(err, ErrNoDaemon) || time.Now().After(deadline) {
+			return c, err
+		}
+		if place.DB == "" {
+			return nil, fmt.Errorf("%w\nstart it with \"daemonsudo serve\" or, in system mode, ask its administrator", err)
+		}
+		// Of several that start at once, one gets the ledger's lock and the rest leave.
+		if err := spawn(place.DB); err != nil {
+			return nil, fmt.Errorf("the daemon could not start: %w", err)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// spawn starts a detached daemon and waits until it serves or has left. The
+// daemon closes descriptor 3 at that point, after writing there why it failed.
+func spawn(db string) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	report, reporter, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer report.Close()
+	cmd := exec.Command(strings.TrimSuffix(self, " (deleted)"), "serve", "--on-demand", "--db", db)
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", daemonEnviron(), []*os.File{reporter}
+	host.Detach(cmd)
+	host.KeepFromChildren()
+	err = cmd.Start()
+	reporter.Close()
+	if err != nil {
+		return err
+	}
+	go cmd.Wait()
+	report.SetReadDeadline(time.Now().Add(wire.Patience))
+	failure, err := io.ReadAll(report)
+	if len(failure) > 0 {
+		return errors.New(string(failure))
+	}
+	return err
+}
+
+// daemonEnviron keeps an agent's secrets out of a process that outlives it.
+func daemonEnviron() []string {
+	env := append([]string{}, crash.Environ()...)
+	for _, name := range []string{
+		"HOME", "PATH",
+		"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy",
+		"SSL_CERT_FILE", "SSL_CERT_DIR", // for a proxy with its own authority
+		"DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS",
+	} {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}

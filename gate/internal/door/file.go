@@ -1,0 +1,93 @@
+package door
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/daemonsudo/daemonsudo/policy"
+)
+
+// A File is a gate.yaml as it was read.
+type File struct {
+	Path    string // absolute; empty where there is no file
+	Unnamed bool   // found in the working directory, and so trusted less
+	Text    []byte
+	Policy  *policy.Policy
+}
+
+// ReadPolicy reads the file that --config names, else ./gate.yaml. With neither
+// it returns the policy that is in force without a file.
+func ReadPolicy(config string) (File, error) {
+	if config != "" {
+		return ReadFile(config, false, nil)
+	}
+	f, err := ReadFile("gate.yaml", true, nil)
+	if errors.Is(err, fs.ErrNotExist) {
+		return NoFile(), nil
+	}
+	return f, err
+}
+
+// NoFile returns the policy that is in force without a file.
+func NoFile() File {
+	f, err := ParseFile("", false, []byte(policy.DefaultText))
+	if err != nil {
+		panic(err)
+	}
+	return f
+}
+
+// ReadFile reads and parses a file. check, if set, may refuse it once it is open.
+func ReadFile(path string, unnamed bool, check func(*os.File) error) (File, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return File{}, err
+	}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return File{}, fmt.Errorf("%w\n\"daemonsudo init\" writes a gate.yaml", err)
+	} else if err != nil {
+		return File{}, err
+	}
+	defer file.Close()
+	if check != nil {
+		if err := check(file); err != nil {
+			return File{}, err
+		}
+	}
+	text, err := io.ReadAll(io.LimitReader(file, policy.MaxSize+1))
+	if err != nil {
+		return File{}, err
+	}
+	return ParseFile(path, unnamed, text)
+}
+
+// An InvalidError is a file that could be read but is no policy.
+type InvalidError struct{ error }
+
+// ParseFile parses the text of a file.
+func ParseFile(path string, unnamed bool, text []byte) (File, error) {
+	p, err := policy.Parse(text)
+	if err == nil && unnamed {
+		err = p.Unnamed()
+	}
+	if err != nil {
+		return File{}, InvalidError{fmt.Errorf("%s: %w", path, err)}
+	}
+	return File{Path: path, Unnamed: unnamed, Text: text, Policy: p}, nil
+}
+
+// ChildEnviron returns our environment less the bot token, for a program that
+// we start.
+func ChildEnviron(p *policy.Policy) []string {
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return name == "GATE_TELEGRAM_TOKEN" || p.Telegram != nil && name == p.Telegram.TokenEnv
+	})
+}
