@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
-	sql "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	"github.com/daemonsudo/daemonsudo/policy/internal/shell"
+	"github.com/daemonsudo/daemonsudo/policy/internal/sql"
 	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
 )
 

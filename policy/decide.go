@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	"github.com/daemonsudo/daemonsudo/policy/internal/shell"
 )
 
 // A Call is everything that a verdict depends on.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	shell "github.com/daemonsudo/daemonsudo/policy/internal/unread"
-	sql "github.com/daemonsudo/daemonsudo/policy/internal/unread"
+	"github.com/daemonsudo/daemonsudo/policy/internal/shell"
+	"github.com/daemonsudo/daemonsudo/policy/internal/sql"
 )
 
 // A call with lists, shell lines or SQL in it stands for many simple calls: one
@@ -243,7 +243,7 @@ func (j *judge) list(a *argument, list []any) []outcome {
 // read spares the guards and the conditions from each reading the same line.
 func (j *judge) read(line string) shell.Script {
 	if j.line == nil || *j.line != line {
-		j.line, j.script = &line, shell.ReadLine(line)
+		j.line, j.script = &line, shell.Read(line)
 	}
 	return j.script
 }

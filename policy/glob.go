@@ -15,7 +15,7 @@ type globSet struct {
 	start []uint64       // the first place of each glob
 	stars []uint64       // places that hold a star, which any character keeps
 	any   []uint64       // places before a ?, which any character leaves
-	ascii []uint64       // for each ASCII character in turn, the places before it
+	ascii []uint64       // for each ASCII character in turn, the places that it leaves
 	other map[rune][]int // the places before each other character
 	ends  []int          // the last place of each glob
 }
@@ -50,6 +50,9 @@ func newGlobSet(globs []string) *globSet {
 		g.ends = append(g.ends, place)
 		place++
 	}
+	for i := range g.ascii {
+		g.ascii[i] |= g.any[i%words]
+	}
 	return g
 }
 
@@ -59,22 +62,24 @@ func hasBit(bits []uint64, i int) bool { return bits[i/64]&(1<<(i%64)) != 0 }
 // after returns the state that text leads to from the given one.
 func (g *globSet) after(from []uint64, text string) []uint64 {
 	state := slices.Clone(from)
+	stars := g.stars[:len(state)]
 	var scratch []uint64
 	for _, r := range text {
-		var before []uint64
+		var leaves []uint64
 		if r < utf8.RuneSelf {
-			before = g.ascii[int(r)*len(state):]
+			leaves = g.ascii[int(r)*len(state):]
 		} else {
 			scratch = append(scratch[:0], g.any...)
 			for _, place := range g.other[r] {
 				setBit(scratch, place)
 			}
-			before = scratch
+			leaves = scratch
 		}
+		leaves = leaves[:len(state)]
 		var carry uint64
 		for i, bits := range state {
-			moved := bits & (before[i] | g.any[i])
-			state[i], carry = moved<<1|carry|bits&g.stars[i], moved>>63
+			moved := bits & leaves[i]
+			state[i], carry = moved<<1|carry|bits&stars[i], moved>>63
 		}
 	}
 	return state

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,6 +24,10 @@ const maxPath = 256
 type textPattern struct {
 	*regexp.Regexp
 	at *yaml.Node
+	// literal is in every match. Looking for it first is a hundred times as
+	// fast as running the pattern over a long text that has none.
+	literal string
+	tree    *syntax.Regexp
 }
 
 func (l *loader) readRedact(n *yaml.Node) {
@@ -45,9 +50,22 @@ func (l *loader) readRedactText(n *yaml.Node) {
 			if re.MatchString("") {
 				l.fail(item, "the pattern matches an empty text\nuse + in place of *")
 			}
-			l.redactText = append(l.redactText, textPattern{re, item})
+			tree, _ := syntax.Parse(item.Text, syntax.Perl) // it has just compiled
+			l.redactText = append(l.redactText, textPattern{re, item, longestLiteral(tree), tree})
 		}
 	}
+}
+
+func longestLiteral(re *syntax.Regexp) (longest string) {
+	if re.Op != syntax.OpConcat {
+		return ""
+	}
+	for _, part := range re.Sub {
+		if part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && len(part.Rune) > len(longest) {
+			longest = string(part.Rune)
+		}
+	}
+	return longest
 }
 
 // foldCase maps the letters that some JSON reader takes as equal, such as
@@ -170,7 +188,9 @@ func (r *redactor) value(value any, state []uint64) any {
 func (r *redactor) text(text string) (string, bool) {
 	var spans [][]int
 	for _, pattern := range r.redactText {
-		spans = append(spans, pattern.FindAllStringIndex(text, -1)...)
+		if strings.Contains(text, pattern.literal) {
+			spans = append(spans, pattern.FindAllStringIndex(text, -1)...)
+		}
 	}
 	spans = slices.DeleteFunc(spans, func(span []int) bool { return span[0] == span[1] })
 	if len(spans) == 0 {
