@@ -20,10 +20,10 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/daemonsudo/daemonsudo/approve"
-	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
 // A Question is a card that waits for a decision, or for its sudo password.
@@ -36,8 +36,9 @@ type Question struct {
 
 // A Result is where a call stands.
 type Result struct {
-	Decision string `json:"decision,omitempty"` // as in a receipt; "" while the call waits
-	Text     string `json:"text"`               // one inert line for the person
+	Text    string `json:"text"`              // one inert line for the person
+	Yes     bool   `json:"yes,omitempty"`     // it is approved, or this person's yes has counted
+	Waiting bool   `json:"waiting,omitempty"` // it still needs an answer from someone
 }
 
 // A Desk is the daemon's queue, as the person at this terminal may use it.
@@ -98,7 +99,7 @@ func (t *Terminal) Attach(ctx context.Context, desk Desk) error {
 		if err != nil {
 			return err
 		}
-		if result.Decision == "" && !q.Password {
+		if result.Waiting {
 			skip = append(skip, q.Card.ID)
 		}
 	}
@@ -109,27 +110,21 @@ func (t *Terminal) next(ctx context.Context, desk Desk, skip []string) (*Questio
 	defer cancel()
 	var q *Question
 	var failed error
-	came := make(chan struct{})
+	var came atomic.Bool
 	go func() {
-		defer close(came)
+		defer came.Store(true)
 		q, failed = desk.Next(ctx, skip)
 	}()
-	if err := t.Wait(ctx, came); err != nil {
+	if err := t.ignoreKeys(ctx, came.Load); err != nil {
 		return nil, err
 	}
 	return q, failed
 }
 
-// Wait ignores the keyboard until done is closed. It ends as Attach does.
-func (t *Terminal) Wait(ctx context.Context, done <-chan struct{}) error {
-	return t.ignoreKeys(ctx, func() bool {
-		select {
-		case <-done:
-			return true
-		default:
-			return false
-		}
-	})
+// Pause ignores the keyboard for a while. It ends early as Attach does.
+func (t *Terminal) Pause(ctx context.Context, d time.Duration) error {
+	began := time.Now()
+	return t.ignoreKeys(ctx, func() bool { return time.Since(began) >= d })
 }
 
 // closedElsewhere is why a question was taken away.
@@ -205,7 +200,7 @@ func (t *Terminal) askDecision(ctx, open context.Context, desk Desk, q *Question
 			answer, err = t.parse(&q.Card, string(line.text))
 		}
 		if err == errSkip {
-			return Result{Text: "skipped: the call goes on waiting"}, nil
+			return Result{Text: "skipped: the call goes on waiting", Waiting: true}, nil
 		}
 		if err == nil {
 			var result Result
@@ -219,7 +214,7 @@ func (t *Terminal) askDecision(ctx, open context.Context, desk Desk, q *Question
 
 // standingGrant returns the grant that "y" makes on this card, or 0.
 func (t *Terminal) standingGrant(c *approve.Card) time.Duration {
-	if offered, _ := c.GrantOffer(); offered == 0 || t.Grant > c.GrantMax {
+	if CheckGrant(c, t.Grant) != nil {
 		return 0
 	}
 	return t.Grant
@@ -253,16 +248,27 @@ func (t *Terminal) parse(c *approve.Card, line string) (approve.Answer, error) {
 		return approve.Answer{}, errSkip
 	case word == "g" || word == "grant":
 		length, _ := c.GrantOffer()
-		if length == 0 {
-			return approve.Answer{}, errors.New("no grant can cover this call")
-		}
-		var err error
 		if rest != "" {
-			length, err = ParseGrant(rest)
+			var err error
+			if length, err = ParseGrant(rest); err != nil {
+				return approve.Answer{}, err
+			}
 		}
-		return approve.Answer{Approve: true, For: length}, err
+		return approve.Answer{Approve: true, For: length}, CheckGrant(c, length)
 	}
 	return approve.Answer{}, errors.New("type y or n, then Enter")
+}
+
+// CheckGrant says why a card allows no grant of this length, so that a person
+// hears it before reading the card. The queue has the last word.
+func CheckGrant(c *approve.Card, length time.Duration) error {
+	if offered, _ := c.GrantOffer(); offered == 0 {
+		return errors.New("no grant can cover this call\napprove it once instead")
+	}
+	if length > c.GrantMax {
+		return fmt.Errorf("a grant may last %v at most (grants.max)", c.GrantMax)
+	}
+	return nil
 }
 
 // ParseGrant reads the length of a grant as a person types it.
@@ -282,9 +288,9 @@ func (t *Terminal) askPassword(ctx, open context.Context, desk Desk, q *Question
 	for {
 		line := newEditor(true)
 		err := t.readLine(open, line)
-		password, result := line.text, Result{ledger.Approved, "password given"}
+		password, result := line.text, Result{Text: "password given", Yes: true}
 		if len(password) == 0 {
-			password, result = nil, Result{ledger.Denied, "declined: the command does not run"}
+			password, result = nil, Result{Text: "declined: the command does not run"}
 		}
 		unread := err != nil && err != errTooLong
 		if err == nil {

@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/approve/terminal"
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+)
+
+func init() {
+	register(command{"approve", "[ID] [--for D]", "show a waiting call and read y or n; without ID, take calls as they come", runApprove})
+	register(command{"deny", "ID [--reason T]", "refuse a waiting call", runDeny})
+}
+
+func runApprove(args []string) error {
+	flags := newFlags("approve")
+	var grant time.Duration
+	flags.Func("for", "also approve calls like it for this `time`, such as 15m", func(text string) (err error) {
+		grant, err = terminal.ParseGrant(text)
+		return err
+	})
+	words, err := parse(flags, args, 0, 1)
+	if err != nil {
+		return err
+	}
+	if err := host.Supported(); err != nil {
+		return err
+	}
+	// Signals are caught from before the terminal's mode changes until it is back.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	defer stop()
+	term, err := terminal.Open(os.Stdin, os.Stdout)
+	if err != nil {
+		return errors.New("approve needs a terminal, so that a person sees the card\nrun it in one, or run \"daemonsudo open\" for the web page")
+	}
+	defer term.Close()
+	term.Grant = grant
+
+	if len(words) == 0 {
+		if err := attach(ctx, term); err != io.EOF && ctx.Err() == nil {
+			return err
+		}
+		return nil
+	}
+	result, err := approveOne(ctx, term, typedID(words[0]))
+	switch {
+	case err == io.EOF || err != nil && ctx.Err() != nil:
+		return refusal{errors.New("no answer was given, so the call goes on waiting")}
+	case err == nil && !result.Yes:
+		return exitStatus(1)
+	}
+	return refused(err)
+}
+
+func approveOne(ctx context.Context, term *terminal.Terminal, id string) (terminal.Result, error) {
+	conn, err := client.Dial(client.Place{})
+	if err != nil {
+		return terminal.Result{}, err
+	}
+	defer conn.Close()
+	var q terminal.Question
+	if err := ask(ctx, conn, "card", daemon.Subject{ID: id}, &q); err != nil {
+		return terminal.Result{}, err
+	}
+	if term.Grant > 0 {
+		if err := terminal.CheckGrant(&q.Card, term.Grant); err != nil {
+			return terminal.Result{}, refusal{err}
+		}
+	}
+	return term.Ask(ctx, desk{conn}, &q)
+}
+
+// attach stays with the daemon, and after that with each one that follows it.
+// It starts only the first, so that "stop" stops.
+func attach(ctx context.Context, term *terminal.Terminal) error {
+	if err := host.Undumpable(); err != nil { // sudo passwords pass through here
+		return err
+	}
+	conn, err := client.Start(client.Place{})
+	for err == nil {
+		err = attend(ctx, term, conn)
+		conn.Close()
+		if !errors.Is(err, client.ErrLost) {
+			break
+		}
+		fmt.Println("The daemon has gone. The next call will start another.")
+		for err = client.ErrNoDaemon; errors.Is(err, client.ErrNoDaemon); {
+			if err = term.Pause(ctx, 250*time.Millisecond); err == nil {
+				conn, err = client.Dial(client.Place{})
+			}
+		}
+	}
+	return refused(err)
+}
+
+func attend(ctx context.Context, term *terminal.Terminal, conn *client.Conn) error {
+	presence, err := conn.Begin("attend", nil, nil)
+	if err != nil {
+		return err
+	}
+	defer presence.Drop()
+	if _, err := presence.Next(ctx); err != nil {
+		return err
+	}
+	fmt.Println("Waiting for calls. Ctrl-C leaves.")
+	if err = term.Attach(ctx, desk{conn}); errors.As(err, new(client.Refusal)) {
+		return client.ErrLost // only a daemon that is leaving refuses to go on waiting
+	}
+	return err
+}
+
+// A desk is the daemon's queue, across the socket.
+type desk struct{ conn *client.Conn }
+
+func (d desk) Next(ctx context.Context, skip []string) (q *terminal.Question, err error) {
+	err = d.conn.Do(ctx, "next", skip, &q)
+	return q, err
+}
+
+func (d desk) Closed(ctx context.Context, q *terminal.Question) (r terminal.Result, err error) {
+	err = d.conn.Do(ctx, "closed", daemon.Subject{ID: q.Card.ID, Password: q.Password}, &r)
+	return r, err
+}
+
+func (d desk) Decide(ctx context.Context, id string, a approve.Answer) (r terminal.Result, err error) {
+	err = ask(ctx, d.conn, "decide", daemon.Decision{ID: id, Approve: a.Approve, For: a.For, Reason: a.Reason}, &r)
+	return r, err
+}
+
+func (d desk) GivePassword(ctx context.Context, id string, password []byte) error {
+	return d.conn.Stream(ctx, "give-password", daemon.Subject{ID: id}, password, func(wire.Message) error { return nil })
+}
+
+func runDeny(args []string) error {
+	flags := newFlags("deny")
+	reason := flags.String("reason", "", "tell the model why, in this `text`")
+	words, err := parse(flags, args, 1, 1)
+	if err != nil {
+		return err
+	}
+	var result terminal.Result
+	if err = askDaemon("decide", daemon.Decision{ID: typedID(words[0]), Reason: *reason}, &result); err == nil {
+		fmt.Println(result.Text)
+	}
+	return err
+}
+
+// ask makes a request that the daemon should answer at once.
+func ask(ctx context.Context, conn *client.Conn, op string, request, reply any) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.Patience, client.ErrSilent)
+	defer cancel()
+	return conn.Do(ctx, op, request, reply)
+}
+
+// refused gives the daemon's "no", or its absence, the exit status of a no.
+func refused(err error) error {
+	if errors.Is(err, client.ErrNoDaemon) || errors.As(err, new(client.Refusal)) {
+		return refusal{err}
+	}
+	return err
+}
+
+// typedID reads a ULID, in which letter case has no meaning.
+func typedID(text string) string { return strings.ToUpper(strings.TrimSpace(text)) }

@@ -1,0 +1,180 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/approve/terminal"
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+func init() {
+	register(command{"pending", "[--json]", "list the calls that wait for a person", runPending})
+	register(command{"grants", "[revoke ID] [--json]", "list the approvals that last a while, or end one", runGrants})
+	register(command{"open", "", "sign in to the web page", runOpen})
+}
+
+func runPending(args []string) error {
+	flags := newFlags("pending")
+	asJSON := flags.Bool("json", false, "print each call's card as one line of JSON")
+	if _, err := parse(flags, args, 0, 0); err != nil {
+		return err
+	}
+	return listFromDaemon("pending", "no call is waiting", func(q terminal.Question) error {
+		if *asJSON {
+			return printInertJSON(struct {
+				approve.Card
+				Yeses []string `json:"yeses,omitempty"`
+			}{q.Card, q.Yeses})
+		}
+		quorum := ""
+		if q.Card.Approvers > 1 {
+			quorum = fmt.Sprintf("  %d of %d said yes", len(q.Yeses), q.Card.Approvers)
+		}
+		_, err := fmt.Printf("%s  %s left%s  %s  %s\n", q.Card.ID, timeLeft(q.Card.Deadline), quorum, q.Card.Summary(), argumentHint(&q.Card))
+		return err
+	})
+}
+
+// argumentHint returns enough of the arguments to tell one call from the next.
+func argumentHint(c *approve.Card) string {
+	var hints []string
+	for _, l := range c.Lines() {
+		if l.Kind == approve.Argument {
+			hints = append(hints, l.Label+"="+l.Text)
+		} else if l.Kind == approve.Block {
+			hints = append(hints, l.Label+"=("+l.Text+")")
+		}
+	}
+	hint := strings.Join(hints, " ")
+	if start := fmt.Sprintf("%.60s", hint); start != hint {
+		return start + "…"
+	}
+	return hint
+}
+
+func timeLeft(until time.Time) string { return max(time.Until(until), 0).Round(time.Second).String() }
+
+func runGrants(args []string) error {
+	flags := newFlags("grants")
+	asJSON := flags.Bool("json", false, "print each grant as one line of JSON")
+	words, err := parse(flags, args, 0, 2)
+	if err != nil {
+		return err
+	}
+	if len(words) > 0 {
+		if len(words) != 2 || words[0] != "revoke" {
+			return errors.New("grants takes nothing, or \"revoke ID\"\nrun \"daemonsudo grants\" for the ids")
+		}
+		if err = askDaemon("revoke", daemon.Subject{ID: typedID(words[1])}, nil); err == nil {
+			fmt.Println("revoked")
+		}
+		return err
+	}
+	return listFromDaemon("grants", "no grant is in force", func(g ledger.Grant) error {
+		if *asJSON {
+			return printInertJSON(g)
+		}
+		_, err := fmt.Printf("%s  %s left  %s on %s\n  rule %s; session %s; by %s (%s)\n", g.ID, timeLeft(g.Expires),
+			approve.Visible(g.Tool), approve.Visible(g.Server), approve.Visible(g.Rule), approve.Visible(g.Session), approve.Visible(g.By.User), g.By.Channel)
+		return err
+	})
+}
+
+// listFromDaemon prints the items that an operation sends. Calls and grants end
+// with their daemon, so where there is none the list is empty.
+func listFromDaemon[T any](op, none string, print func(T) error) error {
+	conn, err := client.Dial(client.Place{})
+	if errors.Is(err, client.ErrNoDaemon) {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", none, err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var items []T // all of them first, so that a slow reader does not hold up the daemon
+	ctx, cancel := context.WithTimeoutCause(context.Background(), 4*wire.Patience, client.ErrSilent)
+	defer cancel()
+	err = conn.Stream(ctx, op, nil, nil, func(m wire.Message) error {
+		items = append(items, *new(T))
+		return m.Decode(&items[len(items)-1])
+	})
+	if err == nil && len(items) == 0 {
+		fmt.Fprintln(os.Stderr, none)
+	}
+	for i := 0; err == nil && i < len(items); i++ {
+		err = print(items[i])
+	}
+	return refused(err)
+}
+
+// printInertJSON prints v as one line in which no character acts on a terminal.
+func printInertJSON(v any) error {
+	text, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range string(text) {
+		if unicode.IsPrint(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Println(line.String())
+	return err
+}
+
+func runOpen(args []string) error {
+	if _, err := parse(newFlags("open"), args, 0, 0); err != nil {
+		return err
+	}
+	conn, err := client.Start(client.Place{})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	var link string
+	if err := ask(context.Background(), conn, "sign-in", nil, &link); err != nil {
+		return refused(err)
+	}
+	fmt.Println(link)
+	if !launchBrowser(link) {
+		fmt.Fprintln(os.Stderr, "Open this link in a browser. It signs you in, and works once.")
+	}
+	return nil
+}
+
+// launchBrowser leaves the link alone where it is being piped somewhere, since
+// the browser would spend it, and where there is no desktop.
+func launchBrowser(link string) bool {
+	opener := "open"
+	if runtime.GOOS != "darwin" {
+		if opener = "xdg-open"; os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
+			return false
+		}
+	}
+	if out, err := os.Stdout.Stat(); err != nil || out.Mode()&os.ModeCharDevice == 0 {
+		return false
+	}
+	cmd := exec.Command(opener, link)
+	host.Detach(cmd)
+	return cmd.Start() == nil
+}
