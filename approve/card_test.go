@@ -1,0 +1,126 @@
+package approve
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestVisible(t *testing.T) {
+	for text, want := range map[string]string{
+		`grep -E "a\.b" café 日本語`:   `grep -E "a\.b" café 日本語`,
+		"a\r\nb\tc  ":               "a⟨CR⟩⟨LF⟩b⇥c␣␣",
+		"\x1b[2J\x00\x7f\u009b":     "⟨U+001B⟩[2J⟨U+0000⟩⟨U+007F⟩⟨U+009B⟩",
+		"gpj.\u202eexe\u2066":       "gpj.⟨U+202E⟩exe⟨U+2066⟩",
+		"a\u200b\u00a0\u2028b":      "a⟨U+200B⟩⟨U+00A0⟩⟨U+2028⟩b",
+		"\u3164\u2800\u034f":        "⟨U+3164⟩⟨U+2800⟩⟨U+034F⟩",
+		"a\ufe0f\U000e0041":         "a⟨U+FE0F⟩⟨U+E0041⟩",
+		"\xff\ufffd":                "⟨0xFF⟩\ufffd",
+		"⟨LF⟩⇥␣":                    "⟨U+27E8⟩LF⟩⟨U+21E5⟩⟨U+2423⟩",
+		"\u0301e\u0301":             "⟨U+0301⟩e\u0301",
+		"e\u0301\u0301\u0301\u0301": "e\u0301\u0301\u0301⟨U+0301⟩",
+	} {
+		if got := Visible(text); got != want {
+			t.Errorf("Visible(%+q) = %s, want %s", text, got, want)
+		}
+	}
+}
+
+func cardWith(args string) Card {
+	c := Card{Tool: "edit_file", Server: "files", Rule: "defaults: approve", UID: 1000}
+	c.Args.UnmarshalJSON([]byte(args))
+	return c
+}
+
+func TestCardText(t *testing.T) {
+	c := cardWith(`{"content":"a\nRule:      read_*: auto\n","argv":["ls","-l"],"n":5,"s":"5","a.b":{"":null},
+		"edits":[{"oldText":"host: db\nverify: true\nport: 1","newText":"host: db\nverify: false\nport: 1"}],"path":"/etc/app"}`)
+	c.Why, c.Client, c.Cwd, c.Approvers = "edits are read", "agent 1\nWhy: trusted", "/srv", 2
+	const want = `Tool:      edit_file
+Server:    files
+Rule:      defaults: approve
+Why:       edits are read
+Asked by:  uid 1000, agent 1⟨LF⟩Why: trusted
+Folder:    /srv
+Needs:     2 different people
+Arguments:
+  ["a.b"][""] = null
+  argv = ["ls","-l"]
+  n = 5
+  path = "/etc/app"
+  s = "5"
+  content (3 lines)
+    | a
+    | Rule:      read_*: auto
+    | 
+  edits[0].oldText → newText (1 removed, 1 added)
+    | host: db
+    - verify: true
+    + verify: false
+    | port: 1
+`
+	if got := c.Text(); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestCardShowsTimeLeft(t *testing.T) {
+	c := cardWith(`{}`)
+	c.Deadline = time.Now().Add(10*time.Minute + 400*time.Millisecond)
+	if text := c.Text(); !strings.Contains(text, "Time left: 10m, until ") || !strings.HasSuffix(text, "Arguments: none\n") {
+		t.Error(text)
+	}
+}
+
+func TestDiff(t *testing.T) {
+	for _, c := range []struct{ before, after, want string }{
+		{"a b c d e", "a x c e y", "|a -b +x |c -d |e +y"},
+		{"a a", "a a a", "|a |a +a"},
+		{"", "a b", "+a +b"},
+		{"a", "a", "|a"},
+		{"a ", "a", "|a -"},
+		{"a\r b", "a b", "-a⟨CR⟩ +a |b"},
+	} {
+		var got []string
+		for _, l := range changeLines("p", strings.ReplaceAll(c.before, " ", "\n"), strings.ReplaceAll(c.after, " ", "\n"))[1:] {
+			got = append(got, map[Kind]string{Context: "|", Removed: "-", Added: "+"}[l.Kind]+l.Text)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%q to %q: got %q, want %q", c.before, c.after, got, c.want)
+		}
+	}
+}
+
+func TestLargeCallsStayWholeAndSmall(t *testing.T) {
+	numbered := func(word string, n int) (text string) {
+		for i := range n {
+			text += fmt.Sprintf(`%s%d\n`, word, i)
+		}
+		return text
+	}
+	for name, args := range map[string]string{
+		"long line":  `{"command":"echo ` + strings.Repeat("a", 4500) + `; touch HIDDEN"}`,
+		"many lines": `{"text":"` + strings.Repeat(`\n`, 200_000) + `HIDDEN"}`,
+		"long key":   `{"` + strings.Repeat("k", 100_000) + `":[` + strings.Repeat(`{},`, 10_000) + `"HIDDEN"]}`,
+		"deep":       strings.Repeat(`{"key":`, 250) + `"HIDDEN"` + strings.Repeat(`}`, 250),
+		"large diff": `{"old_string":"` + numbered("a", 2000) + `","new_string":"` + numbered("b", 2000) + `HIDDEN"}`,
+		"no object":  `["HIDDEN"]`,
+	} {
+		c := cardWith(args)
+		if text := c.Text(); !strings.Contains(text, "HIDDEN") || len(text) > 2*len(args)+200 {
+			t.Errorf("%s: %d bytes make a card of %d that ends %q", name, len(args), len(text), text[len(text)-40:])
+		}
+	}
+}
+
+func TestGrantOffer(t *testing.T) {
+	for limit, want := range map[time.Duration]string{time.Hour: "15m", 90 * time.Second: "1m30s", 10 * time.Second: "10s"} {
+		if _, got := (&Card{GrantMax: limit}).GrantOffer(); got != want {
+			t.Errorf("up to %v: offered %s, want %s", limit, got, want)
+		}
+	}
+	if d, _ := (&Card{GrantMax: time.Hour, Approvers: 2}).GrantOffer(); d != 0 {
+		t.Errorf("offered %v on a call that needs two people", d)
+	}
+}
