@@ -95,6 +95,8 @@ func Start(o Options) (*Server, error) {
 	mux.HandleFunc("POST /pending", s.signedIn(s.decideSeveral))
 	mux.HandleFunc("GET /pending/live", s.signedIn(s.watchQueue))
 	mux.HandleFunc("POST /password/{id}", s.signedIn(s.takePassword))
+	mux.HandleFunc("GET /receipts", s.signedIn(s.showReceipts))
+	mux.HandleFunc("GET /receipts/{seq}", s.signedIn(s.showReceipt))
 	site.serve(mux)
 	return s, nil
 }

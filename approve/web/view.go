@@ -116,6 +116,8 @@ func (s *Server) viewOf(r *http.Request, v viewer, p *approve.Pending, inQueue b
 	view.Page, view.Target, view.Token = path+v.query(), path+v.query(), v.token
 	if inQueue {
 		view.Target = "/pending" + v.query()
+	} else if v.token != "" {
+		view.Target = path
 	}
 	view.Buttons, view.Quorum = v.mayDecide(), quorum(p)
 	if d, words := c.GrantOffer(); d > 0 {
