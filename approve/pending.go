@@ -34,6 +34,7 @@ type state struct {
 	yeses     []ledger.Approver
 	outcome   Outcome
 	done      chan struct{}
+	unspent   string
 	receipt   string
 	receipted chan struct{}
 }
@@ -88,6 +89,14 @@ func (p *Pending) endLocked(o Outcome) {
 // clip returns enough of a name for Summary, and lets go of the rest.
 func clip(name string) string { return strings.Clone(name[:min(len(name), 400)]) }
 
+// Unspent tells the cards of an approved call why it did not run after all.
+// Call it before Receipted.
+func (p *Pending) Unspent(reason string) {
+	p.queue.mu.Lock()
+	defer p.queue.mu.Unlock()
+	p.unspent = ", but the call did not run: " + shorten(reason, 200)
+}
+
 // Receipted tells the call's cards its receipt. Only the first call counts.
 func (p *Pending) Receipted(seq int64, hash string) {
 	p.queue.mu.Lock()
@@ -132,6 +141,9 @@ func (p *Pending) closingLocked() string {
 	}
 	if o.For > 0 {
 		text += ", with a grant for " + span(o.For)
+	}
+	if o.Decision == ledger.Approved {
+		text += p.unspent
 	}
 	if o.Reason != "" {
 		text += ": " + shorten(o.Reason, 200)

@@ -156,9 +156,10 @@ func TestAnswerLimits(t *testing.T) {
 	wantError(t, q.Decide(c.ID, Answer{Channel: "web", Reason: strings.Repeat("x", MaxReason+1)}), "longer than")
 	yes.For = time.Hour
 	q.Decide(c.ID, yes)
+	p.Unspent("nobody repeated it")
 	p.Receipted(7, "sha256:ab")
 	<-p.Receipt()
-	if got := q.Recall(c.ID).Closing(); got != "approved by web, with a grant for 1h; receipt #7 sha256:ab" {
+	if got := q.Recall(c.ID).Closing(); got != "approved by web, with a grant for 1h, but the call did not run: nobody repeated it; receipt #7 sha256:ab" {
 		t.Error(got)
 	}
 
