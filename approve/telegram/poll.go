@@ -73,6 +73,9 @@ func (b *Bot) poll(ctx context.Context) {
 		if wait == pollWait || len(updates) > 0 {
 			pause = 0
 		}
+		if wait == pollWait && len(updates) == 0 {
+			sleep(ctx, pollFloor-time.Since(began)) // a server that never waits must not make this spin
+		}
 		// Ids may start again lower after a quiet week, and an old offset
 		// would discard them unseen. So an offset serves once, in a poll that
 		// does not wait.
@@ -84,9 +87,6 @@ func (b *Bot) poll(ctx context.Context) {
 			} else if u.Message != nil {
 				b.written(ctx, u.Message)
 			}
-		}
-		if len(updates) == 0 {
-			sleep(ctx, pollFloor-time.Since(began)) // a server that never waits must not make this spin
 		}
 	}
 }

@@ -41,7 +41,8 @@ func (b *Bot) send(ctx context.Context) {
 
 // next forgets the copies that are finished and picks the most urgent step:
 // a question that somebody waits for, then a message that is out of date,
-// then a new card, and last a file that has failed before.
+// then a new card, then a file that is late. A copy whose last request failed
+// comes after all others, so that no one card can block the chat.
 func (b *Bot) next(last bool) (*cardCopy, step) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -51,7 +52,7 @@ func (b *Bot) next(last bool) (*cardCopy, step) {
 		}
 		return c.phase != waiting && (c.message == 0 || c.parked) || c.shown.phase == receipted
 	})
-	for _, kind := range []struct {
+	kinds := []struct {
 		due func(*cardCopy) bool
 		do  step
 	}{
@@ -59,12 +60,16 @@ func (b *Bot) next(last bool) (*cardCopy, step) {
 		{func(c *cardCopy) bool { return c.message != 0 && c.shown != c.state() && c.settled() }, b.update},
 		{func(c *cardCopy) bool { return c.message == 0 && c.open() }, b.deliver},
 		{func(c *cardCopy) bool { return c.file == fileDelayed && c.open() }, b.attach},
-	} {
-		for _, c := range b.copies {
-			if !c.parked && kind.due(c) {
+	}
+	for _, stumbled := range []bool{false, true} {
+		for _, kind := range kinds {
+			if c := b.find(func(c *cardCopy) bool { return c.stumbled == stumbled && !c.parked && kind.due(c) }); c != nil {
 				return c, kind.do
 			}
 		}
+	}
+	if b.sendFailure != nil && !b.sendFailure.refused() {
+		b.sendFailure = nil // what it held up is no longer wanted
 	}
 	return nil, nil
 }
@@ -91,14 +96,11 @@ func (c *cardCopy) state() state {
 // note keeps the result of a request for Problem.
 func (b *Bot) note(c *cardCopy, f *failure) {
 	b.change(func() {
-		switch {
-		case f == nil:
-			b.sendProblem = ""
+		b.sendFailure, c.stumbled = f, f != nil && f.code != http.StatusTooManyRequests
+		if f == nil {
 			delete(b.unreachable, c.user)
-		case f.unreachable():
-			b.sendProblem, b.unreachable[c.user], c.parked = "", true, true
-		default:
-			b.sendProblem = f.problem()
+		} else if f.unreachable() {
+			b.sendFailure, b.unreachable[c.user], c.parked = nil, true, true
 		}
 	})
 }

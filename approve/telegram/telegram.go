@@ -49,7 +49,7 @@ type Bot struct {
 	mu          sync.Mutex
 	copies      []*cardCopy // oldest first, until each shows its last state
 	pollProblem string
-	sendProblem string
+	sendFailure *failure       // of the sender's last request
 	unreachable map[int64]bool // users whom the bot may not write to
 }
 
@@ -66,6 +66,7 @@ type cardCopy struct {
 	saidYes  bool  // and the call waits for other people
 	askWhy   bool  // the user wants to give a reason, and has not been asked yet
 	question int64 // the message whose reply is that reason
+	stumbled bool  // its last request failed, perhaps through a fault of its own
 	parked   bool  // refused by the API; tried again when the user writes to the bot
 }
 
@@ -164,7 +165,10 @@ func (b *Bot) change(edit func()) {
 func (b *Bot) Problem() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	problems := []string{b.pollProblem, b.sendProblem}
+	problems := []string{b.pollProblem}
+	if b.sendFailure != nil {
+		problems = append(problems, b.sendFailure.problem())
+	}
 	for _, user := range slices.Sorted(maps.Keys(b.unreachable)) {
 		problems = append(problems, fmt.Sprintf("user %d gets no cards: message the bot once from that account, and unblock it if it is blocked", user))
 	}

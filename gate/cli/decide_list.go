@@ -45,26 +45,25 @@ func runPending(args []string) error {
 		if q.Card.Approvers > 1 {
 			quorum = fmt.Sprintf("  %d of %d said yes", len(q.Yeses), q.Card.Approvers)
 		}
-		_, err := fmt.Printf("%s  %s left%s  %s  %s\n", q.Card.ID, timeLeft(q.Card.Deadline), quorum, q.Card.Summary(), argumentHint(&q.Card))
+		_, err := fmt.Printf("%s  %s left%s  %s%s\n", q.Card.ID, timeLeft(q.Card.Deadline), quorum, q.Card.Summary(), argumentHint(&q.Card))
 		return err
 	})
 }
 
 // argumentHint returns enough of the arguments to tell one call from the next.
 func argumentHint(c *approve.Card) string {
-	var hints []string
+	var hint strings.Builder
 	for _, l := range c.Lines() {
 		if l.Kind == approve.Argument {
-			hints = append(hints, l.Label+"="+l.Text)
+			fmt.Fprintf(&hint, "  %s=%s", l.Label, l.Text)
 		} else if l.Kind == approve.Block {
-			hints = append(hints, l.Label+"=("+l.Text+")")
+			fmt.Fprintf(&hint, "  %s (%s)", l.Label, l.Text)
 		}
 	}
-	hint := strings.Join(hints, " ")
-	if start := fmt.Sprintf("%.60s", hint); start != hint {
+	if start := fmt.Sprintf("%.60s", hint.String()); len(start) < hint.Len() {
 		return start + "…"
 	}
-	return hint
+	return hint.String()
 }
 
 func timeLeft(until time.Time) string { return max(time.Until(until), 0).Round(time.Second).String() }
