@@ -1,0 +1,226 @@
+// Package sudo is the door to root: an MCP server with one tool, sudo_exec.
+//
+// A call takes the same decision path as any other. Only after a person's yes
+// does the door start
+//
+//	/usr/bin/sudo -k -S -p MARKER -- ARGV...
+//
+// and only when sudo prints that random marker does it fetch the password: from
+// its cache, else from Pi's UI or through the daemon from a terminal or page.
+// The password is written once, to sudo's stdin, which is then closed. A second
+// marker means that it was refused.
+//
+// The password is kept in this process alone, which cannot be dumped, and only
+// in byte slices that are wiped. The daemon relays it, and knows until when it
+// is cached.
+package sudo
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/gate"
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
+	"github.com/daemonsudo/daemonsudo/gate/internal/door"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+	"github.com/daemonsudo/daemonsudo/ledger"
+	"github.com/daemonsudo/daemonsudo/mcp"
+)
+
+const serverName = "daemonsudo"
+
+const unattended = "nobody is there to type the sudo password\n" +
+	"ask the user to run \"daemonsudo approve\" in a terminal, or \"daemonsudo open\" for the page, and then call again"
+
+// Options say how to run the door.
+type Options struct {
+	Config  string
+	Place   client.Place
+	TTL     *time.Duration // instead of sudo.ttl
+	Timeout time.Duration  // instead of sudo.timeout, if not 0
+	Pi      bool           // Pi's extension takes questions on descriptor 3
+}
+
+type server struct {
+	Options
+	door    *door.Door
+	runner  *runner
+	pi      *piUI // nil outside Pi's terminal UI
+	session string
+	cwd     string
+}
+
+// Serve answers MCP on standard input and output, until the client goes or a
+// signal comes. Commands that still run then are ended first.
+func Serve(o Options) error {
+	if err := host.Undumpable(); err != nil {
+		return err
+	}
+	s := &server{Options: o, session: ledger.NewID()}
+	var err error
+	if o.Pi {
+		if s.pi, err = openPi(); err != nil {
+			return err
+		}
+	}
+	host.KeepFromChildren()
+	if s.door, err = door.Open(door.Options{Kind: "sudo", Config: o.Config, Place: o.Place}); err != nil {
+		return err
+	}
+	defer s.door.Close()
+	if err := s.door.Connect(); err != nil {
+		fmt.Fprintf(os.Stderr, "daemonsudo: calls are refused until this is mended: %v\n", err)
+	}
+	s.cwd, _ = os.Getwd()
+	s.runner = newRunner(func() []string { return door.ChildEnviron(s.door.Policy()) })
+	s.runner.cache.lease = s.lease
+	defer s.runner.cache.forget()
+
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	defer stop()
+	in, out, restore := host.Stdio()
+	defer restore()
+	mcp.Server{
+		Name: serverName, Version: wire.Release, Tools: []mcp.Tool{tool}, Call: s.call,
+		Refused: func(r *mcp.Request) { s.door.Authorize(ctx, s.describe(r), nil) },
+	}.Serve(ctx, in, out)
+	return nil
+}
+
+func (s *server) describe(r *mcp.Request) gate.Call {
+	return gate.Call{
+		Server: serverName, Tool: r.Tool, Args: r.Arguments, Malformed: r.Fault,
+		Client: r.Client, Session: s.session, CallID: r.CallID(), ToolUseID: r.ToolUseID, Cwd: s.cwd,
+	}
+}
+
+func (s *server) call(ctx context.Context, r *mcp.Request) mcp.Result {
+	call := s.describe(r)
+	req, err := parseRequest(r.Arguments)
+	if err == nil {
+		call.Args, err = s.prepare(ctx, req)
+	}
+	if err != nil {
+		call.Malformed = err.Error()
+	}
+
+	defer r.KeepAlive("waiting for approval, or for the command")()
+	patience := s.door.Policy().Timeout
+	deciding, decided := context.WithCancel(ctx)
+	v := s.door.Authorize(ctx, call, func(p wire.Parked) {
+		door.Announce(p)
+		patience = p.Timeout
+		if s.pi == nil {
+			return
+		}
+		if conn, err := s.door.Conn(); err == nil {
+			go s.pi.decide(deciding, conn, p.ID)
+		}
+	})
+	decided()
+	if !v.Run {
+		return mcp.Result{Text: v.Message, IsError: true}
+	}
+
+	settings := s.door.Policy().Sudo
+	j := job{
+		argv:    req.Argv,
+		timeout: cmp.Or(time.Duration(req.TimeoutMS)*time.Millisecond, s.Timeout, settings.Timeout),
+		ttl:     *cmp.Or(s.TTL, &settings.TTL),
+		ask:     func(ctx context.Context) ([]byte, error) { return s.askPassword(ctx, v.ID, patience) },
+	}
+	res := s.runner.run(ctx, j)
+	answer := res.answer()
+	sent, _ := answer.MarshalJSON() // of text alone, which cannot fail
+	s.door.Complete(v.ID, res.outcome(), sent)
+	return answer
+}
+
+// prepare returns the arguments to be judged and shown, and an error if the
+// call must be refused before anyone is troubled with it.
+func (s *server) prepare(ctx context.Context, req request) ([]byte, error) {
+	argv := req.Argv
+	req.Argv = nil
+	args, _ := json.Marshal(req)
+	conn, err := s.door.Conn()
+	if err != nil {
+		return args, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, wire.Patience, client.ErrSilent)
+	defer cancel()
+	var outlook daemon.Outlook
+	if err := conn.Stream(ctx, "sudo.outlook", gate.Call{Tool: tool.Name, Cwd: s.cwd}, args, func(m wire.Message) error { return m.Decode(&outlook) }); err != nil {
+		return args, err
+	}
+	// A pattern that finds a secret in the command may miss it in single words.
+	if !outlook.Redacted {
+		req.Argv = argv
+		args, _ = json.Marshal(req)
+	}
+	if !outlook.Attended && !outlook.Denied && s.pi == nil && !conn.System {
+		return args, errors.New(unattended)
+	}
+	return args, nil
+}
+
+// askPassword gets the password for an approved call from a person.
+func (s *server) askPassword(ctx context.Context, id string, patience time.Duration) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("nobody typed the password in time"))
+	defer cancel()
+	conn, err := s.door.Conn()
+	switch {
+	case err != nil:
+		return nil, err
+	case conn.System:
+		return nil, daemon.ErrNoRelay
+	case s.pi != nil:
+		return s.pi.ask(ctx, "password", "sudo wants your password for the command that was just approved.")
+	}
+	r, err := conn.Begin("sudo.password", id, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Drop()
+	m, err := r.Next(ctx)
+	if err != nil && ctx.Err() != nil {
+		r.Cancel(err)
+		last, done := context.WithTimeout(context.Background(), time.Second)
+		defer done()
+		late, _ := r.Next(last) // a password may have been on its way
+		clear(late.Body)
+	}
+	return m.Body, err
+}
+
+// lease holds a "sudo.hold" request open while a password is cached. The first
+// answer accepts it. A second, or the loss of the daemon, revokes it.
+func (s *server) lease(ctx context.Context, revoke func()) error {
+	conn, err := s.door.Conn()
+	if err != nil {
+		return err
+	}
+	expires, _ := ctx.Deadline()
+	r, err := conn.Begin("sudo.hold", expires, nil)
+	if err != nil {
+		return err
+	}
+	accepting, cancel := context.WithTimeout(ctx, wire.Patience)
+	defer cancel()
+	_, err = r.Next(accepting)
+	go func() {
+		defer r.Drop()
+		r.Next(ctx)
+		revoke()
+		r.Cancel(errors.New("the password is wiped"))
+	}()
+	return err
+}

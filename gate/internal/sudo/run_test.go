@@ -1,0 +1,314 @@
+//go:build unix
+
+package sudo
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const right = "canary pass-wörd"
+
+// Stand-ins for sudo are shell scripts. Each starts with this, which sets $m to
+// the marker as sudo prints it and leaves the command in "$@".
+const preamble = `#!/bin/sh
+m=$(printf %s "$4" | sed 's/%%/%/g')
+while [ "$1" != -- ]; do shift; done; shift
+check() { IFS= read -r p && echo read >>"$0.log" && [ "$p" = '` + right + `' ]; }
+`
+
+const (
+	classic = `printf %s "$m" >&2; check && exec "$@"; printf 'Sorry, try again.\n%s' "$m" >&2; check; exit 1`
+	oneTry  = `printf %s "$m" >&2; check && exec "$@"; exit 1`
+	noPass  = `exec "$@"`
+)
+
+// A bench is a runner on a stand-in, and a person who types.
+type bench struct {
+	*runner
+	t     *testing.T
+	types string
+	asked atomic.Int32
+	job   job
+}
+
+func newBench(t *testing.T, script string) *bench {
+	b := &bench{runner: newRunner(os.Environ), t: t, types: right}
+	b.path = filepath.Join(t.TempDir(), "sudo")
+	syscall.ForkLock.RLock() // a child that inherits the open file would make it "text file busy"
+	err := os.WriteFile(b.path, []byte(preamble+script), 0o755)
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		t.Fatal(err)
+	}
+	b.cache.lease = func(context.Context, func()) error { return nil }
+	b.job = job{timeout: time.Minute, ttl: time.Minute, ask: func(context.Context) ([]byte, error) {
+		b.asked.Add(1)
+		return []byte(b.types), nil
+	}}
+	return b
+}
+
+func (b *bench) sh(line string) result {
+	j := b.job
+	j.argv = []string{"sh", "-c", line}
+	return b.run(b.t.Context(), j)
+}
+
+// passwordsRead counts the lines that the stand-in took for a password.
+func (b *bench) passwordsRead() int {
+	log, _ := os.ReadFile(b.path + ".log")
+	return bytes.Count(log, []byte("\n"))
+}
+
+func (b *bench) want(res result, status int, stdout, stderr string) {
+	b.t.Helper()
+	if res.status == nil || *res.status != status || res.stdout != stdout || res.stderr != stderr {
+		b.t.Errorf("got %+v (status %v), want status %d, stdout %q, stderr %q", res, res.status, status, stdout, stderr)
+	}
+}
+
+func TestPromptsAreAnsweredOnceAndLeftOut(t *testing.T) {
+	t.Parallel()
+	for name, prompt := range map[string]string{
+		"classic":                     `printf %s "$m" >&2`,
+		"after a lecture":             `echo lecture; echo lecture >&2; printf %s "$m" >&2`,
+		"sudo-rs":                     `printf '[sudo: %s] Password: ' "$m" >&2`,
+		"sudo-rs split in the marker": `printf '[sudo: %s' "${m%??????}" >&2; sleep 0.1; printf '%s] Password: ' "${m#"${m%??????}"}" >&2`,
+		"sudo-rs split after it":      `printf '[sudo: %s' "$m" >&2; sleep 0.1; printf '] Password: ' >&2`,
+		"sudo-locale":                 `printf '[sudo] %s 的密码：' "$m" >&2`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := newBench(t, prompt+`; check && exec "$@"`)
+			for range 2 { // typed, then cached
+				b.want(b.sh("echo out; echo err >&2; cat"), 0, "out\n", "err\n")
+			}
+			if b.asked.Load() != 1 || b.passwordsRead() != 2 {
+				t.Errorf("asked %d times, sent %d times", b.asked.Load(), b.passwordsRead())
+			}
+		})
+	}
+}
+
+func TestWrongPasswordInAnyLocale(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, `for try in 1 2 3; do printf '[sudo] %s 的密码：' "$m" >&2; check && exec "$@"; echo 对不起，请重试。 >&2; done; exit 1`)
+	b.types = "wrong"
+	res := b.sh("echo ran")
+	if !strings.Contains(res.trouble, "refused the password") || res.stdout != "" || strings.Contains(res.stderr, "daemonsudo-") {
+		t.Errorf("%+v", res)
+	}
+	if b.cache.get() != nil || b.passwordsRead() != 1 {
+		t.Errorf("cached %q, sent %d times", b.cache.get(), b.passwordsRead())
+	}
+}
+
+func TestOnlyTheMarkerIsAPrompt(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, `printf '[sudo] password for me: Sorry, try again.\n' >&2; echo "$args" >&2; cat; exit 1`)
+	script, _ := os.ReadFile(b.path)
+	os.WriteFile(b.path, bytes.Replace(script, []byte("m="), []byte("args=$*; m="), 1), 0o755)
+	b.cache.put([]byte(right), time.Minute)
+	res := b.sh("true")
+	if res.stdout != "" || !strings.Contains(res.stderr, "-k -S -p daemonsudo-%%-") || b.cache.get() == nil {
+		t.Errorf("%+v", res)
+	}
+}
+
+func TestLatePromptRunsTheCommandOnce(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "sleep 1.3; "+oneTry)
+	b.want(b.sh(`echo ran >>`+b.path+`.ran; cat `+b.path+`.ran`), 0, "ran\n", "")
+}
+
+func TestSlowFailureIsNotRunAgain(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, noPass)
+	b.want(b.sh(`cat; echo ran >>`+b.path+`.ran; cat `+b.path+`.ran; exit 1`), 1, "ran\n", "")
+}
+
+func TestStrikes(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, oneTry)
+	for i, step := range []struct {
+		line, warning string
+		cached        bool
+	}{
+		{"exit 1", "is kept", true},
+		{"true", "", true},
+		{"exit 1", "is kept", true},
+		{"exit 3", "", true}, // only the command exits with 3, so the password was right
+		{"exit 1", "is kept", true},
+		{"no sudo", "", true},
+		{"exit 1", "was cleared", false},
+		{"exit 1", "is kept", true},
+	} {
+		path := b.path
+		if step.line == "no sudo" {
+			b.path += ".missing"
+		}
+		res := b.sh(step.line)
+		b.path = path
+		if !strings.Contains(res.warning, step.warning) || (res.warning == "") != (step.warning == "") || (b.cache.get() != nil) != step.cached {
+			t.Errorf("step %d, %s: %+v, cached %v", i, step.line, res, b.cache.get() != nil)
+		}
+		if step.line == "no sudo" && !strings.Contains(res.trouble, "could not be started") {
+			t.Errorf("%+v", res)
+		}
+	}
+}
+
+func TestUnusablePasswordsAreNotSent(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, classic)
+	for _, b.types = range []string{"", right + "\nrest", right + "\r", "a\x00b", strings.Repeat("x", 1024)} {
+		if res := b.sh("cat"); !strings.Contains(res.trouble, "did not run") || b.cache.get() != nil || b.passwordsRead() != 0 {
+			t.Errorf("%.30q: %+v", b.types, res)
+		}
+	}
+}
+
+func TestQuestionEndsWhenSudoGivesUp(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, `printf %s "$m" >&2; sleep 0.5; exit 1`)
+	b.job.ask = func(ctx context.Context) ([]byte, error) { <-ctx.Done(); return nil, ctx.Err() }
+	if res := b.sh("true"); !strings.Contains(res.trouble, errGaveUp.Error()) {
+		t.Errorf("%+v", res)
+	}
+}
+
+func TestTypingIsNotTimedAndIsShared(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, classic)
+	ask := b.job.ask
+	b.job.timeout = 2 * time.Second
+	b.job.ask = func(ctx context.Context) ([]byte, error) { time.Sleep(2100 * time.Millisecond); return ask(ctx) }
+	var calls sync.WaitGroup
+	for range 3 {
+		calls.Go(func() { b.want(b.sh("sleep 0.1; echo ok"), 0, "ok\n", "") })
+	}
+	if calls.Wait(); b.asked.Load() != 1 {
+		t.Errorf("asked %d times", b.asked.Load())
+	}
+}
+
+func TestCopiesAreWiped(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, classic)
+	typed := []byte(right)
+	b.job.ask = func(context.Context) ([]byte, error) { return typed, nil }
+	b.job.ttl = time.Second
+	b.want(b.sh("true"), 0, "", "")
+	b.cache.mu.Lock()
+	held := b.cache.password
+	b.cache.mu.Unlock()
+	time.Sleep(1500 * time.Millisecond) // with no call to the cache meanwhile
+	b.cache.mu.Lock()
+	defer b.cache.mu.Unlock()
+	if left := bytes.Trim(append(typed, held...), "\x00"); len(left) > 0 {
+		t.Errorf("still in memory: %q", left)
+	}
+}
+
+func TestCacheNeedsItsLease(t *testing.T) {
+	var revoke func()
+	var failure error
+	c := cache{lease: func(_ context.Context, r func()) error { revoke = r; return failure }}
+	c.put([]byte("old"), time.Minute)
+	revokeOld := revoke
+	c.put([]byte("new"), time.Minute)
+	revokeOld()
+	if c.learn([]byte("old"), refused); string(c.get()) != "new" {
+		t.Error("the end of the old password took the new one")
+	}
+	if revoke(); c.get() != nil {
+		t.Error("kept after revoke")
+	}
+	if c.put([]byte("x"), 0); c.get() != nil {
+		t.Error("kept with ttl 0")
+	}
+	failure = errors.New("no daemon")
+	if c.put([]byte("x"), time.Minute); c.get() != nil {
+		t.Error("kept with no lease")
+	}
+}
+
+func TestOutputIsBoundedAndRedacted(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, classic)
+	b.want(b.sh(`printf 'a\nis `+right+`!\r\nb\377'; printf '`+right+`' >&2`), 0, "a\n"+redactedLine+"b?", redactedLine)
+	for _, line := range []string{
+		`head -c ` + strconv.Itoa(maxStream-8) + ` /dev/zero; echo '` + right + `'; head -c 3000000 /dev/zero`,
+		`yes '` + right + strings.Repeat("x", 99) + `' | head -c 3000000`,
+		`yes '` + right + `' | head -c 3000000`,
+		`yes | head -c 3000000`,
+	} {
+		res := b.sh(line)
+		if res.status == nil || len(res.stdout) > maxStream+100 || strings.Contains(res.stdout, right[:4]) || !strings.Contains(res.stdout, "cut at the limit of 512 KiB") {
+			t.Errorf("%s: %d bytes, ending %q", line, len(res.stdout), res.stdout[max(0, len(res.stdout)-99):])
+		}
+	}
+	b = newBench(t, noPass)
+	b.cache.put([]byte(right), time.Minute)
+	b.want(b.sh(`echo '`+right+`'`), 0, redactedLine, "")
+}
+
+// stubborn ignores TERM and holds its output open.
+const stubborn = `trap '' TERM; echo $$; exec sleep 60`
+
+func TestUnkillableCommandIsReported(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, `[ "$1" = /bin/kill ] && exit 1; exec "$@"`)
+	var sent []syscall.Signal
+	b.signal = func(_ int, s syscall.Signal) error {
+		if s != 0 {
+			sent = append(sent, s)
+		}
+		return syscall.EPERM
+	}
+	b.job.timeout = 200 * time.Millisecond
+	res := b.sh(stubborn)
+	pid, err := strconv.Atoi(strings.TrimSpace(res.stdout))
+	if err != nil {
+		t.Fatalf("%+v", res)
+	}
+	if syscall.Kill(pid, syscall.SIGKILL) != nil {
+		t.Error("the call outlasted the command")
+	}
+	if !res.mayBeRunning || !strings.Contains(res.trouble, "may still be running") || len(sent) != 2 || sent[0] != syscall.SIGTERM {
+		t.Errorf("%+v after signals %v", res, sent)
+	}
+}
+
+func TestCommandThatLeavesTheGroupIsNotConfirmed(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, noPass)
+	b.job.timeout = time.Second
+	res := b.sh(`perl -e '$|=1; setpgrp; print $$; sleep 60' & exec sleep 60`)
+	if pid, _ := strconv.Atoi(res.stdout); pid > 1 {
+		syscall.Kill(pid, syscall.SIGKILL)
+	}
+	if !res.mayBeRunning {
+		t.Errorf("%+v", res)
+	}
+}
+
+func TestBackgroundChildDoesNotHoldTheCall(t *testing.T) {
+	t.Parallel()
+	res := newBench(t, noPass).sh(`sleep 60 & printf $!`)
+	pid, _ := strconv.Atoi(res.stdout)
+	if pid < 2 || syscall.Kill(pid, syscall.SIGKILL) != nil || res.status == nil || !strings.Contains(res.trouble, "may still be running") {
+		t.Errorf("%+v", res)
+	}
+}
