@@ -71,11 +71,14 @@ func (c *Conn) Send(m Message, data any) (err error) {
 	if err != nil {
 		return err
 	}
-	lengths := binary.BigEndian.AppendUint64(nil, uint64(len(head))<<32|uint64(len(m.Body)))
+	parts := net.Buffers{binary.BigEndian.AppendUint64(nil, uint64(len(head))<<32|uint64(len(m.Body))), head}
+	if len(m.Body) > 0 {
+		parts = append(parts, m.Body)
+	}
 	c.sending.Lock()
 	defer c.sending.Unlock()
 	c.SetWriteDeadline(time.Now().Add(Patience))
-	if _, err = (&net.Buffers{lengths, head, m.Body}).WriteTo(c.Conn); err != nil {
+	if _, err = parts.WriteTo(c.Conn); err != nil {
 		c.Close()
 	}
 	return err
