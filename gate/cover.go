@@ -161,10 +161,10 @@ func (g *Gate) Revoke(id string, by *ledger.Approver) error {
 }
 
 // PolicyChanged records that a file now has another text, and ends the grants
-// made under the old one.
+// made under either: a text that comes back revives nothing.
 func (g *Gate) PolicyChanged(path, oldHash, newHash string) {
 	g.store.Append(ledger.PolicyEvent(path, oldHash, newHash), nil)
-	g.endGrants(nil, "the policy changed", func(x ledger.Grant) bool { return x.GateHash == oldHash })
+	g.endGrants(nil, "the policy changed", func(x ledger.Grant) bool { return x.GateHash == oldHash || x.GateHash == newHash })
 }
 
 func (g *Gate) endGrants(by *ledger.Approver, reason string, match func(ledger.Grant) bool) (ended int) {

@@ -178,6 +178,9 @@ func (g *Gate) end(c *call, o Outcome) {
 
 func (g *Gate) finish(c *call) {
 	pending := c.pending
+	if pending != nil && c.receipt.Decision != ledger.Approved && pending.Outcome().Decision == ledger.Approved {
+		pending.Unspent(c.receipt.Reason)
+	}
 	g.store.Append(&c.receipt, func(seq int64, hash string) {
 		crash.At("receipted")
 		if pending != nil {

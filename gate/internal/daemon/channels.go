@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,9 @@ func (d *daemon) bind(f *file, token string) *bound {
 		Audience: approve.Audience{Web: f.pageKey(), Notify: f.Policy.Notify, People: f.people(), System: d.System},
 	}
 	bot := d.bot(f, token, &b.Audience)
+	if bot != nil || f.Policy.Telegram == nil {
+		d.lastBot[f.Path] = b.Audience.Bot
+	}
 	b.Announce = func(p *approve.Pending) {
 		if bot != nil {
 			bot.Show(p)
@@ -96,6 +100,25 @@ func (d *daemon) bot(f *file, token string, a *approve.Audience) *telegram.Bot {
 		d.bots[a.Bot] = telegram.Start(t.APIURL, token, d.queue)
 	}
 	return d.bots[a.Bot]
+}
+
+// pruneBots stops the pollers of tokens that have been replaced or removed.
+func (d *daemon) pruneBots() {
+	used := map[string]bool{}
+	for _, key := range d.lastBot { // a hook's door is gone between its calls
+		used[key] = true
+	}
+	for p := range d.peers {
+		if p.policy != nil {
+			used[p.policy.Audience.Bot] = true
+		}
+	}
+	for key, bot := range d.bots {
+		if !used[key] && !slices.ContainsFunc(d.queue.List(), func(p *approve.Pending) bool { return p.Audience.Bot == key }) {
+			delete(d.bots, key)
+			d.served.Go(bot.Close)
+		}
+	}
 }
 
 const silentTelemetry = "%s has telemetry: true but no telemetry_url, so nothing is sent"

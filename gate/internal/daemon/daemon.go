@@ -56,6 +56,7 @@ type daemon struct {
 	files    map[string]*file // the latest text of each path
 	pages    map[string]*web.Server
 	bots     map[string]*telegram.Bot
+	lastBot  map[string]string // the key in bots that each path had last
 	pinged   map[string]time.Time
 	problems map[string]string // by subject
 }
@@ -103,7 +104,8 @@ func newDaemon(ctx context.Context, o Options) *daemon {
 	d := &daemon{
 		Options: o, queue: approve.NewQueue(), ended: make(chan struct{}), lastSeen: time.Now(),
 		peers: map[*peer]bool{}, files: map[string]*file{}, pages: map[string]*web.Server{},
-		bots: map[string]*telegram.Bot{}, pinged: map[string]time.Time{}, problems: map[string]string{},
+		bots: map[string]*telegram.Bot{}, lastBot: map[string]string{},
+		pinged: map[string]time.Time{}, problems: map[string]string{},
 	}
 	d.life, d.quit = context.WithCancel(ctx)
 	return d
@@ -194,6 +196,7 @@ func (d *daemon) watch(socket fs.FileInfo) {
 		d.gate.Sweep()
 		now, _ := os.Lstat(d.Socket)
 		d.mu.Lock()
+		d.pruneBots()
 		for p := range d.peers {
 			if p.policy != nil {
 				d.ping(p.policy.file)
