@@ -122,24 +122,28 @@ func onlyReads(args []word) bool {
 	return false
 }
 
-var (
-	unquote  = strings.NewReplacer("\\\n", "", `\`, "", `'`, "", `"`, "", "[", "", "]", "")
-	unescape = strings.NewReplacer(`\n`, " ", `\t`, " ")
-)
-
 // holdsWord reports whether one of words stands alone in text, in any letter
 // case, also where quotes or brackets break it up or an escape precedes it.
 func holdsWord(text string, words ...string) bool {
 	text = strings.ToLower(text)
-	for _, text := range [...]string{unescape.Replace(text), unquote.Replace(text)} {
-		for i := 0; i < len(text); i++ {
-			if n := nameLen(text[i:]); n > 0 {
-				if slices.Contains(words, text[i:i+n]) {
-					return true
-				}
-				i += n
-			}
+	unescaped := strings.ReplaceAll(strings.ReplaceAll(text, `\n`, " "), `\t`, " ")
+	unquoted := strings.Map(func(r rune) rune {
+		if r == '\\' || r == '\'' || r == '"' || r == '[' || r == ']' {
+			return -1
+		}
+		return r
+	}, strings.ReplaceAll(text, "\\\n", ""))
+	return slices.ContainsFunc(words, func(w string) bool { return standsAlone(unescaped, w) || standsAlone(unquoted, w) })
+}
+
+func standsAlone(text, w string) bool {
+	for at := 0; ; at++ {
+		i := strings.Index(text[at:], w)
+		if i < 0 {
+			return false
+		}
+		if at += i; (at == 0 || nameLen(text[at-1:at]) == 0) && nameLen(text[at:min(at+len(w)+1, len(text))]) == len(w) {
+			return true
 		}
 	}
-	return false
 }

@@ -17,7 +17,10 @@
 // that is read a second time is charged to one budget.
 package shell
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	maxNesting = 64  // groups, quotes and substitutions inside each other
@@ -55,11 +58,12 @@ type input struct {
 // A reader holds what all parsers of one line share.
 type reader struct {
 	Script
+	line    string
 	nesting int
-	budget  int    // bytes that may still be read a second time
-	open    []word // words of the commands being parsed, innermost last
-	store   []word // room for the words of finished commands
-	text    []byte // text of the words being parsed, innermost last
+	budget  int      // bytes that may still be read a second time
+	open    []word   // words of the commands being parsed, innermost last
+	counted []string // the separators that room has counted
+	text    []byte   // text of the words being parsed, innermost last
 
 	// bash runs the substitution in 'a[$(cmd)]', though it is quoted, when it
 	// takes that text as arithmetic or as a variable's name.
@@ -68,7 +72,7 @@ type reader struct {
 
 // Read returns every command that line can run.
 func Read(line string) Script {
-	r := reader{budget: 2*len(line) + 64<<10}
+	r := reader{line: line, budget: 2*len(line) + 64<<10}
 	if strings.Contains(line, unknown) {
 		r.doubt("it holds a NUL byte")
 		line = strings.ReplaceAll(line, unknown, "") // as shells do
@@ -102,8 +106,7 @@ func (r *reader) spend(n int) bool {
 // add lists a command and returns its index.
 func (r *reader) add(c Command) int {
 	if n := len(r.Commands); n == cap(r.Commands) {
-		// Doubling copies a long line's commands far less often than append.
-		r.Commands = append(make([]Command, 0, 2*n+4), r.Commands...)
+		r.Commands = append(make([]Command, 0, r.room(n, ";&|(\n")), r.Commands...)
 	}
 	r.Commands = append(r.Commands, c)
 	return len(r.Commands) - 1
@@ -119,21 +122,34 @@ func (r *reader) effect() {
 // push adds a word to the command being parsed.
 func (r *reader) push(w word) {
 	if n := len(r.open); n == cap(r.open) {
-		r.open = append(make([]word, 0, 2*n+8), r.open...)
+		r.open = append(make([]word, 0, r.room(n, " \t")+min(len(r.Commands), 1024)), r.open...)
 	}
 	r.open = append(r.open, w)
 }
 
 // take removes the open words from start on, and returns them.
 func (r *reader) take(start int) []word {
-	n := len(r.open) - start
-	if n > len(r.store) {
-		r.store = make([]word, max(n, min(2*len(r.Commands)+8, 4096)))
+	words := slices.Clip(r.open[start:])
+	if start > 0 {
+		r.open = r.open[:start]
+		return slices.Clone(words)
 	}
-	words := r.store[:n:n]
-	copy(words, r.open[start:])
-	r.store, r.open = r.store[n:], r.open[:start]
+	r.open = r.open[len(words):]
 	return words
+}
+
+// room returns the next capacity for a full slice of n commands or words. Once
+// n is large it counts their separators in the line: copying as the slice
+// grows would take most of a long line's time.
+func (r *reader) room(n int, separators string) int {
+	count := 0
+	if n >= 1024 && !slices.Contains(r.counted, separators) {
+		r.counted = append(r.counted, separators)
+		for _, c := range separators {
+			count += strings.Count(r.line, string(c))
+		}
+	}
+	return max(2*n, count) + 8
 }
 
 // name returns the program without its directory and in lower case, as macOS

@@ -7,6 +7,9 @@ import (
 
 const unknownOption = "a wrapper has an option that the gate does not know, or that is known only at run time"
 
+// wordCost is what copying one word takes from the budget.
+const wordCost = 8
+
 // unwrap follows c, a call of the wrapper w.
 func (r *reader) unwrap(c Command, name string, w *wrapper) {
 	opts, rest, sure := w.parse(c.words[1:])
@@ -59,7 +62,7 @@ func (r *reader) unwrap(c Command, name string, w *wrapper) {
 
 // xargs follows a command that gets more words from standard input.
 func (r *reader) xargs(c Command, opts options, words []word) {
-	if len(words) == 0 || !r.spend(len(words)) {
+	if len(words) == 0 || !r.spend(wordCost*len(c.words)) {
 		return
 	}
 	c.stdin = nil
@@ -82,7 +85,7 @@ func (r *reader) xargs(c Command, opts options, words []word) {
 
 // find follows each -exec of find, and its kind.
 func (r *reader) find(c Command) {
-	if !r.spend(len(c.words)) {
+	if !r.spend(wordCost * len(c.words)) {
 		return
 	}
 	for args := c.words[1:]; len(args) > 0; args = args[1:] {
