@@ -19,7 +19,8 @@ func (p *parser) dollar(inQuotes bool) trait {
 		t = expands
 	case p.eat("("):
 		// "$(cat <<'EOF' … )" is how agents write a commit message.
-		if only := p.substitution(); only >= 0 && inQuotes {
+		cat := inQuotes && p.at("cat <<")
+		if only := p.substitution(); only >= 0 && cat && !p.Commands[only].diverted {
 			if out := p.output(p.Commands[only]); out.known() && p.spend(len(out.text)) {
 				p.text = append(p.text, strings.TrimRight(out.text, "\n")...)
 				return derived
@@ -197,9 +198,18 @@ func (r *reader) evaluate() {
 // assign notes that a variable of the shell itself is set. Short lower-case
 // names are a script's own by custom; zsh's "path" and its kind are not.
 func (r *reader) assign(name string) {
+	r.noteCodeVariable(name)
 	own := strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") == "" && !strings.HasSuffix(name, "path")
 	if !own && !harmless(name) {
 		r.effect()
+	}
+}
+
+// noteCodeVariable raises doubt if text sets a variable that holds code.
+func (r *reader) noteCodeVariable(text string) {
+	switch name := text[:nameLen(text)]; {
+	case name == "PS4", name == "PROMPT_COMMAND", name == "BASH_ENV", name == "BASH_ALIASES", name == "BASH_CMDS", strings.HasPrefix(name, "BASH_FUNC_"):
+		r.doubt("it sets a variable whose value bash runs")
 	}
 }
 

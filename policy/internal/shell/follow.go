@@ -11,8 +11,11 @@ func (r *reader) follow(i int) {
 	if len(c.words) == 0 {
 		return
 	}
-	args := c.words[1:]
-	switch name := c.name(); name {
+	args, name := c.words[1:], c.name()
+	if n := nameLen(c.words[0].text); n > 0 && strings.HasPrefix(c.words[0].text[n:], "[") || c.outer != nil && isKeyword(c.words[0]) {
+		r.doubt(dialects) // to bash, a[1 + 1]=x is one word, and a keyword can follow "time"
+	}
+	switch name {
 	case "":
 		r.doubt("a program's name is known only at run time")
 	case "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "rbash", "posh", "yash":
@@ -23,14 +26,14 @@ func (r *reader) follow(i int) {
 			r.shell(c, args)
 		}
 	case "eval":
-		r.code(c, r.join(skipDashes(args), " "))
+		r.code(c, join(skipDashes(args), " "))
 	case "trap":
 		if args = skipDashes(args); len(args) > 0 && !strings.HasPrefix(args[0].text, "-") {
 			r.code(c, args[0])
 		}
 	case "source", ".":
 		if args = skipDashes(args); len(args) > 0 {
-			r.script(c, args[0])
+			r.script(c, args)
 		}
 	case "alias":
 		for _, w := range args {
@@ -82,7 +85,7 @@ func (r *reader) variables(c Command, builtin string) {
 	r.evaluates = true
 	for _, w := range c.words[1:] {
 		name, value, _ := strings.Cut(w.text, "=")
-		switch {
+		switch r.noteCodeVariable(name); {
 		case builtin == "let" || !w.known() && !w.is(assigns):
 			r.effect()
 		case strings.HasPrefix(value, "(") && strings.ContainsAny(value, "$`<>"):
@@ -129,9 +132,14 @@ func (r *reader) code(c Command, text word) {
 }
 
 // join makes one word of several.
-func (r *reader) join(words []word, separator string) word {
+func join(words []word, separator string) word {
 	var text strings.Builder
 	var t trait
+	size := 0
+	for _, w := range words {
+		size += len(w.text) + len(separator)
+	}
+	text.Grow(size)
 	for i, w := range words {
 		if i > 0 {
 			text.WriteString(separator)
@@ -154,10 +162,8 @@ func (r *reader) shell(c Command, args []word) {
 		case arg.text == "--version" || arg.text == "--help":
 			return
 		case arg.text == "--rcfile" || arg.text == "--init-file":
-			c.changed, values = true, 1
-			if len(args) > 0 {
-				r.script(c, args[0])
-			}
+			values = 1
+			r.doubt(unknownOption)
 		case !strings.HasPrefix(arg.text, "--"):
 			command = command || strings.Contains(arg.text, "c")
 			stdin = stdin || strings.Contains(arg.text, "s")
@@ -165,7 +171,7 @@ func (r *reader) shell(c Command, args []word) {
 			values = strings.Count(arg.text, "o") + strings.Count(arg.text, "O")
 		}
 		values = min(values, len(args))
-		if !arg.known() || !r.join(args[:values], "").known() {
+		if !arg.known() || !join(args[:values], "").known() {
 			r.doubt(madeAtRunTime)
 		}
 		args = args[values:]
@@ -178,21 +184,23 @@ func (r *reader) shell(c Command, args []word) {
 	case args[0].mayBeOption():
 		r.doubt(madeAtRunTime)
 	case !stdin:
-		r.script(c, args[0])
+		r.script(c, args)
 	}
 	if stdin {
 		r.fed(c)
 	}
 }
 
-// script follows a shell that reads file. A file on disk is out of sight, as
-// any program's code is.
-func (r *reader) script(c Command, file word) {
-	switch name := file.text; {
+// script follows a shell that reads the file args[0]. That counts as a
+// program, whose code is out of sight as any program's is.
+func (r *reader) script(c Command, args []word) {
+	switch name := args[0].text; {
 	case name == "/dev/stdin" || name == "/dev/fd/0":
 		r.fed(c)
 	case strings.HasSuffix(name, "stdin") || strings.Contains(name, "/fd/"):
 		r.doubt(madeAtRunTime)
+	default:
+		r.run(c, args, true)
 	}
 }
 
@@ -238,18 +246,18 @@ func (r *reader) output(c Command) word {
 		for len(args) > 1 && strings.HasPrefix(args[0].text, "-") {
 			args, out.traits = args[1:], expands // shells differ on echo's options
 		}
-		out = r.join(append([]word{out}, args...), " ")
+		out = join(append([]word{out}, args...), " ")
 		out.text = out.text[1:]
 	case "printf":
 		switch format := args[0].text; {
 		case format == `%s\n`:
-			out = r.join(args[1:], "\n")
+			out = join(args[1:], "\n")
 		case format == "%s":
-			out = r.join(args[1:], "")
+			out = join(args[1:], "")
 		case len(args) == 1 && !strings.Contains(format, "%") && strings.Count(format, `\`) == strings.Count(format, `\n`):
 			out = word{strings.ReplaceAll(format, `\n`, "\n"), args[0].traits}
 		default:
-			out = r.join(args, "\n")
+			out = join(args, "\n")
 			out.traits |= expands
 		}
 	default:

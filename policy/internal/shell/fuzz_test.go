@@ -2,6 +2,7 @@ package shell
 
 import (
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -129,12 +130,7 @@ func TestMemoryIsLinear(t *testing.T) {
 // BenchmarkRead shows linear growth as equal MB/s at both sizes.
 func BenchmarkRead(b *testing.B) {
 	p := pattern(b, "rm -rf")
-	var names []string
-	for name := range shapes {
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
 		for _, size := range []int{1 << 20 / 10, 1 << 20} {
 			line := shape(name, size)
 			b.Run(fmt.Sprintf("%s/%dKiB", name, size>>10), func(b *testing.B) {

@@ -118,8 +118,7 @@ func (p *parser) list(end string) (ended string, last int) {
 			last = -1
 		default:
 			var keyword string
-			index := p.simple(stdin, &keyword)
-			if last = index; keyword == "" {
+			if last, keyword = p.simple(stdin); keyword == "" {
 				break
 			}
 			if keyword == end {
@@ -131,18 +130,18 @@ func (p *parser) list(end string) (ended string, last int) {
 			}
 		}
 		stdin = nil
-		p.blanks()
-		switch wanted = true; {
-		case p.eat("&&"), p.eat("||"):
-		case p.eat("|&"), p.eat("|"):
-			if last >= 0 {
+		switch c, next := p.peek(0), p.peek(1); {
+		case c == '&' && next == '&', c == '|' && next == '|':
+			p.pos, wanted = p.pos+2, true
+		case c == '|':
+			p.pos, wanted = p.pos+1, true
+			if p.eat("&"); last >= 0 {
 				stdin = &input{pipe: true, from: last}
 			}
+		case c == '&', c == ';' && next != ';' && next != '&':
+			p.pos, wanted = p.pos+1, false
 		default:
 			wanted = false
-			if !p.at(";;") && !p.at(";&") && !p.eat(";") {
-				p.eat("&")
-			}
 		}
 	}
 	if end != "" || wanted {
@@ -164,12 +163,13 @@ func isKeyword(w word) bool {
 }
 
 // simple reads a simple command and returns its index, or -1 if it has no
-// words. If a keyword stands there instead, it reads only that.
-func (p *parser) simple(stdin *input, keyword *string) int {
+// words. If a keyword stands there instead, it reads and returns only that.
+func (p *parser) simple(stdin *input) (index int, keyword string) {
 	c := Command{stdin: stdin, depth: p.depth, changed: p.changed}
 	start, setting := len(p.open), false
 	for first := true; ; first = false {
-		if p.blanks(); p.redirection(&c, len(p.open) > start) {
+		p.blanks()
+		if b := p.peek(0); (b == '<' || b == '>' || b == '&' || b == '{' || isDigit(b)) && p.redirection(&c, len(p.open) > start) {
 			continue
 		}
 		if !p.atWord() {
@@ -178,22 +178,18 @@ func (p *parser) simple(stdin *input, keyword *string) int {
 		w := p.word()
 		leading := len(p.open) == start
 		if first && isKeyword(w) {
-			*keyword = w.text
-			return -1
+			return -1, w.text
 		}
 		if first && w.bare("time") && p.timesCompound() {
-			*keyword = "!"
-			return -1
+			return -1, "!" // like "!", it only leads to a command
 		}
 		if w.is(assigns) && strings.HasSuffix(w.text, "=") && p.eat("(") {
 			p.array()
+			w = word{w.text + unknown, w.traits | expands}
 		}
 		if leading && w.is(assigns) {
 			setting = p.assignment(w) || setting
 			continue
-		}
-		if n := nameLen(w.text); leading && n > 0 && strings.HasPrefix(w.text[n:], "[") {
-			p.doubt(dialects) // to bash, a[1 + 1]=x is one word
 		}
 		p.push(w)
 	}
@@ -201,19 +197,19 @@ func (p *parser) simple(stdin *input, keyword *string) int {
 		if c.changed {
 			p.effect()
 		}
-		return -1
+		return -1, ""
 	}
 	if p.eat("(") {
 		if p.blanks(); len(c.words) == 1 && p.eat(")") {
 			p.function(c.words[0])
-			*keyword = "!" // the body follows like any command
-			return -1
+			return -1, "!" // likewise
 		}
 		p.doubt(badSyntax)
 		p.list(")")
+		p.blanks()
 	}
 	c.changed = c.changed || setting
-	return p.add(c)
+	return p.add(c), ""
 }
 
 // assignment notes NAME=value before a command or alone, and reports whether
@@ -226,8 +222,8 @@ func (p *parser) assignment(w word) bool {
 	if harmlessSetting(w) {
 		return false
 	}
-	if p.blanks(); harmless(w.text[:n]) || w.text[n] == '+' {
-		p.effect() // to dash, a+=b is a program
+	if harmless(w.text[:n]) {
+		p.effect()
 	} else {
 		p.assign(w.text[:n])
 	}
@@ -258,7 +254,7 @@ func (p *parser) timesCompound() bool {
 	}
 	next := p.pos
 	run := p.ordinaryRun()
-	if run == "" && (p.at("(") || p.at("{") || p.at("[[")) || isKeyword(word{text: run}) || run == "time" || p.at("=") || p.at("[") {
+	if run == "" && (p.at("(") || p.at("{") || p.at("[[")) || isKeyword(word{text: run}) || run == "time" {
 		p.pos = next
 		p.add(Command{words: []word{{text: "time"}}, depth: p.depth, changed: p.changed})
 		return true

@@ -11,7 +11,8 @@ const useSudoExec = "use the sudo_exec tool, or sudo -n where no password is nee
 // in an agent's shell. It returns "" if it could not. With strict it also
 // stops sudo -l and -v, which run nothing but can prompt.
 func SudoGuard(line string, s Script, strict bool) (why string) {
-	for _, c := range s.Commands {
+	for i := range s.Commands {
+		c := &s.Commands[i]
 		switch name := c.name(); name {
 		case "sudo", "sudo-rs", "sudoedit":
 			if sudoPrompts(c.words[1:], strict) {
@@ -48,7 +49,8 @@ func sudoPrompts(args []word, strict bool) bool {
 func Tripwire(line string, s Script) (why string) {
 	const advice = "; that is for a person to do, so ask the user"
 	killsUnknown := false
-	for _, c := range s.Commands {
+	for i := range s.Commands {
+		c := &s.Commands[i]
 		name := c.name()
 		if name == "" {
 			continue
@@ -66,17 +68,18 @@ func Tripwire(line string, s Script) (why string) {
 		case "systemctl", "service", "launchctl":
 			stops = slices.ContainsFunc(args, func(w word) bool { return namesGate(w.text) }) &&
 				!slices.ContainsFunc(args, func(w word) bool { return slices.Contains(serviceQueries, w.text) })
+		case "tmux", "screen", "expect", "socat", "ssh", "npx", "bunx":
+			// These are not followed, but can give "approve" the terminal that it needs.
+			stops = spellsGateVerb(join(args, " ").text)
 		default:
-			if isGate(name) && !onlyReads(args) {
-				return "this daemonsudo command decides calls, or stops or reconfigures the gate" + advice
-			}
+			stops = isGate(name) && !onlyReads(args)
 		}
 		if stops {
-			return "this command would stop the gate or change its service" + advice
+			return "this command would decide a call, or stop or reconfigure daemonsudo" + advice
 		}
 	}
 	if killsUnknown && namesGate(line) && slices.ContainsFunc(s.Commands, findsGate) {
-		return "this command would stop the gate" + advice
+		return "this command would stop daemonsudo" + advice
 	}
 	if s.Doubt != "" && namesGate(line) && holdsWord(line, gateVerbs...) {
 		return "the line names a daemonsudo command that changes the gate, and cannot be followed (" + s.Doubt + ")" + advice
@@ -91,6 +94,18 @@ var (
 
 func isGate(name string) bool    { return name == "daemonsudo" || name == "dsudo" }
 func namesGate(text string) bool { return holdsWord(text, "daemonsudo", "dsudo") }
+
+// spellsGateVerb reports whether the gate's name and one of gateVerbs follow each other in text.
+func spellsGateVerb(text string) bool {
+	before := ""
+	for field := range strings.FieldsFuncSeq(text, func(r rune) bool { return r > 'z' || !isLetter(byte(r)) }) {
+		if isGate(before) && (slices.Contains(gateVerbs, field) || field == "key" || field == "grants") {
+			return true
+		}
+		before = field
+	}
+	return false
+}
 
 // probes reports whether a kill sends only signal 0.
 func probes(args []word) bool { return len(args) == 2 && args[0].text == "-0" }

@@ -75,8 +75,8 @@ func TestTripwire(t *testing.T) {
 	}
 	checkGuard(t, Tripwire, true, "pkill daemonsudo", "pkill -9 -f 'daemonsudo serve'", "pkill -f '[d]aemonsudo'", "pkill daemonsu", "killall dsudo",
 		"kill $(pgrep daemonsudo)", "pgrep daemonsudo | xargs kill -9", "sudo -n systemctl stop daemonsudo.service", "launchctl bootout system/io.daemonsudo",
-		"script -qc 'daemonsudo approve' /dev/null", "echo daemonsudo stop | sh", "D=daemonsudo; $D stop", "$(which daemonsudo) approve", "daemonsudo check -- dsudo stop")
+		"script -qc 'daemonsudo approve' /dev/null", "tmux new -d 'daemonsudo approve'", "ssh -t localhost dsudo stop", "echo daemonsudo stop | sh", "D=daemonsudo; $D stop", "$(which daemonsudo) approve", "daemonsudo check -- dsudo stop")
 	checkGuard(t, Tripwire, false, "echo daemonsudo stop", "git commit -m 'daemonsudo approve: fix'", "grep -r 'pkill daemonsudo' docs", "pgrep daemonsudo",
 		"pkill node", "kill $pid", "kill -0 $(pgrep daemonsudo)", "cd ~/daemonsudo && kill $pid", "cd ~/daemonsudo && $GO test", "systemctl status daemonsudo",
-		"systemctl stop nginx", "go build -o daemonsudo .")
+		"systemctl stop nginx", "tmux new -s daemonsudo 'npm install'", "ssh host daemonsudo status", "go build -o daemonsudo .")
 }

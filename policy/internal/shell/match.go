@@ -56,7 +56,7 @@ func ParsePattern(s string) (Pattern, error) {
 	if err != nil {
 		return Pattern{}, err
 	}
-	p := Pattern{name: Command{words: words}.name()}
+	p := Pattern{name: (&Command{words: words}).name()}
 	if p.name == "" {
 		return Pattern{}, errors.New("the program's name holds a wildcard\nname one program, or use a glob or regex condition")
 	}

@@ -30,8 +30,8 @@ func TestMightIsGenerous(t *testing.T) {
 	for runs, lines := range map[string]map[Match][]string{
 		"git push --force": {
 			Yes: {"git push --force", "/usr/bin/git -C x push origin main --force", "GIT push -f", "git push -uf o m", "git push o +main", `git push o "+$b"`,
-				"git push --forc", `g"i"t pu\sh '--force'`, "X=1 env timeout 5 git push -f >log", `git push "$remote" -f`, `git "$(echo push)" -f`},
-			Unknown: {"git push $x", `git push "$x"`, `git "$a" "$b"`, `git "$@"`, "git push --{force,x}", "git push *", "$x", "xargs git push"},
+				"git push --forc", `g"i"t pu\sh '--force'`, "X=1 env timeout 5 git push -f >log", `git push "$remote" -f`, "git \"$(cat <<E\npush\nE\n)\" -f"},
+			Unknown: {"git push $x", `git push "$x"`, `git "$a" "$b"`, `git "$@"`, "git \"$(cat <<E >&2\na\nE\n)push\" -f", "git push --{force,x}", "git push *", "$x", "xargs git push"},
 			No: {"git push", "git push --force-with-lease", "git push --follow-tags", "git fetch --force", "echo git push --force", "gitk push --force",
 				"git commit -m 'push --force'", `git log "$x"`, `git push o "feature/$x"`, "git add *.go", "git commit -m \"$(cat <<'E'\nx\nE\n)\" \"$f\""},
 		},
@@ -81,11 +81,11 @@ func auto(t testing.TB, line string, runs ...string) bool {
 }
 
 func TestIsIsNarrow(t *testing.T) {
-	runs := []string{"git status", "ls", "echo", "cat", "printf", "test", "find", "nice", "env", "xargs", "sh", "read", "export", "timeout 60 make", "sudo -n id"}
+	runs := []string{"git status", "ls", "echo", "cat", "printf", "test", "find", "nice", "env", "xargs", "sh", "read", "export", "timeout 60 make", "sudo -n id", "bash build.sh"}
 	for _, line := range []string{
 		"git status", "git  'status' -s", "git status 2>&1 | cat", "ls >/dev/null && git status $x", "LC_ALL=C git status", "ls $(git status)",
 		"for f in *.go; do cat $f; done", "x=1; echo $x $((1+2))", "nice git status", "env LANG=C ls", "sh -c 'git status'", "find . -exec cat {} +",
-		"ls | xargs cat", "timeout 60 make test", "sudo -n id", "ls | while read -r f; do cat \"$f\"; done", `test -f "$f"`,
+		"ls | xargs cat", "timeout 60 make test", "bash build.sh -v", "sudo -n id", "ls | while read -r f; do cat \"$f\"; done", `test -f "$f"`,
 	} {
 		if !auto(t, line, runs...) {
 			t.Errorf("%q is not auto: %s", line, showAll(Read(line)))
@@ -93,12 +93,12 @@ func TestIsIsNarrow(t *testing.T) {
 	}
 	for _, line := range []string{
 		"git", "git push", "git -c core.pager=x status", "git statuses", "./git status", "/tmp/git status", "Git status", "git $x", "git statu?",
-		`git "$(echo status)"`, "git status; rm x", "git status $(rm x)", "git status >f", "git status <f", "git status >&f", "git status >$x", "ls {fd}>/dev/null",
+		"git \"$(cat <<E\nstatus\nE\n)\"", "git status; rm x", "git status $(rm x)", "git status >f", "git status <f", "git status >&f", "git status >$x", "ls {fd}>/dev/null",
 		"{ git status; } >f", "(ls) >f", ">f; ls", "GIT_DIR=x git status", "x=1 git status", "PATH=.; git status", "path=(.); ls", "https_proxy=x; ls",
 		"for PATH in .; do ls; done", "echo ${PATH:=.}; ls", "echo $((PATH=1)); ls", "printf -v PATH .; ls", "read PATH; ls", "export PATH=.; ls", "export x=1; ls",
-		"x=$(cat f); echo $((x))", "x=$(cat f); echo ${!x}", `x=$(cat f); test -v "$x"`, "ls() { ls | ls & }; ls", "find . $x",
+		"x=$(cat f); echo $((x))", "x=$(cat f); echo ${!x}", `x=$(cat f); test -v "$x"`, "ls() { ls | ls & }; ls", `find . "$x"`,
 		"timeout 5 git status", "sudo git status", "sudo -n git status", "nice rm x", "env PATH=. ls", "nice ls >f", "X=1 sh -c ls", "sh -kc 'ls PATH=.'",
-		"echo ls | sh", "xargs git", "find . -exec rm {} +", "make", "timeout 60 make; make", "timeout 60 make >f", "id",
+		"echo ls | sh", "sh x.sh", "xargs git", "find . -exec rm {} +", "make", "timeout 60 make; make", "timeout 60 make >f", "id",
 	} {
 		if auto(t, line, runs...) {
 			t.Errorf("%q is auto: %s", line, showAll(Read(line)))

@@ -54,9 +54,10 @@ func (p *parser) redirection(c *Command, started bool) bool {
 		in = &input{text: anything}
 		p.heredocs = append(p.heredocs, heredoc{target, op == "<<-", in})
 	default:
+		c.diverted = true
 		c.changed = c.changed || !target.known() || target.is(derived) || !noFile(op, target.text)
 	}
-	if fd == "0" || fd == "" && op[0] == '<' {
+	if strings.Trim(fd, "0") == "" && (fd != "" || op[0] == '<') {
 		c.stdin = in
 	}
 	if op[0] == '&' && started {

@@ -45,7 +45,8 @@ type Command struct {
 	depth uint8 // how many commands lead to this one
 	// changed is set where a redirection, an assignment or the like can make
 	// the command do something other than its words say.
-	changed bool
+	changed  bool
+	diverted bool // it has a redirection that is no here-document
 }
 
 // An input is a command's standard input: a text, or another command's output.
@@ -154,14 +155,21 @@ func (r *reader) room(n int, separators string) int {
 
 // name returns the program without its directory and in lower case, as macOS
 // finds it. It is empty if there is none, or if it is known only at run time.
-func (c Command) name() string {
+func (c *Command) name() string {
 	if len(c.words) == 0 {
 		return ""
 	}
-	w := c.words[0]
-	base := w.text[strings.LastIndexByte(w.text, '/')+1:]
-	if !w.known() && (w.is(splits) || strings.ContainsAny(base, unknown+"*?]}")) {
-		return ""
+	w := &c.words[0]
+	start, lower := len(w.text), true
+	for ; start > 0 && w.text[start-1] != '/'; start-- {
+		lower = lower && (w.text[start-1] < 'A' || w.text[start-1] > 'Z')
 	}
-	return strings.ToLower(base)
+	switch base := w.text[start:]; {
+	case base == "" || base[0] == '~' || !w.known() && (w.is(splits) || strings.ContainsAny(base, unknown+"*?]}")):
+		return ""
+	case lower:
+		return base
+	default:
+		return strings.ToLower(base)
+	}
 }

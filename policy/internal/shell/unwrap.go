@@ -26,25 +26,27 @@ func (r *reader) unwrap(c Command, name string, w *wrapper) {
 		if rest[0].is(splits | wild) {
 			r.doubt(unknownOption)
 		}
+		r.noteCodeVariable(rest[0].text)
 		c.changed = c.changed || w.settings && !harmlessSetting(rest[0])
 	}
 	if name == "flock" && len(rest) > 1 && (rest[0].text == "-c" || rest[0].text == "--command") {
 		opts = append(opts, option{'c', rest[1]})
 	}
-	if code, ok := opts.find(w.code); ok {
+	code, hasCode := opts.find(w.code)
+	switch program, chosen := opts.find("s"); {
+	case hasCode && chosen && w == &su:
+		r.run(c, []word{program, {text: "-c"}, code}, false)
+	case hasCode:
 		r.code(c, code)
-		return
-	}
-	switch {
 	case name == "env" && opts.has("S"):
 		// env splits the string by rules of its own, and reads more options from it.
 		r.doubt(unknownOption)
 		text, _ := opts.find("S")
-		r.code(c, r.join(append([]word{{text: "env"}, text}, rest...), " "))
+		r.code(c, join(append([]word{{text: "env"}, text}, rest...), " "))
 	case name == "xargs":
 		r.xargs(c, opts, rest)
 	case name == "watch" && !opts.has("x"):
-		r.code(c, r.join(rest, " "))
+		r.code(c, join(rest, " "))
 	case w == &su && !opts.has("u"):
 		r.shell(c, rest[min(1, len(rest)):]) // the words after the user are the shell's
 	case name == "script" && len(rest) < 2, len(rest) == 0 && (w.shell || (w == &sudo || name == "doas") && opts.has("is")):
@@ -53,7 +55,7 @@ func (r *reader) unwrap(c Command, name string, w *wrapper) {
 		r.run(c, rest[1:], false) // BSD: script FILE COMMAND
 	case len(rest) > 0:
 		// sudo -s and -i have a shell expand the variables in the words.
-		if strings.HasPrefix(rest[0].text, "-") || w == &sudo && opts.has("is") && strings.Contains(r.join(rest, "").text, "$") {
+		if strings.HasPrefix(rest[0].text, "-") || w == &sudo && opts.has("is") && strings.Contains(join(rest, "").text, "$") {
 			r.doubt(unknownOption)
 		}
 		r.run(c, rest, !w.anywhere)
@@ -88,25 +90,37 @@ func (r *reader) find(c Command) {
 	if !r.spend(wordCost * len(c.words)) {
 		return
 	}
+	open := false // an earlier word may turn out to be -exec
 	for args := c.words[1:]; len(args) > 0; args = args[1:] {
-		switch args[0].text {
-		case "-exec", "-execdir", "-ok", "-okdir":
+		switch w := args[0]; {
+		case isExec(w):
 			n := 1
-			for n < len(args) && args[n].text != ";" && (args[n].text != "+" || args[n-1].text != "{}") {
+			for n < len(args) && !endsExec(args[n-1], args[n]) {
 				n++
 			}
 			r.run(c, fill(args[1:n], "{}", filename), false)
 			args = args[n-1:]
-		case "-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-printf":
-			if len(args) > 1 && !args[1].is(splits) {
-				args = args[1:]
-			}
-		default:
-			if args[0].is(splits) || args[0].mayBeOption() {
-				r.effect() // it may be an action
-			}
+		case w.is(splits), open && (w.text == ";" || w.text == "+"):
+			r.doubt("a word of find is known only at run time, and may be -exec")
+		case w.mayBeOption():
+			r.effect() // it may be -delete
+			open = open || w.is(expands) && len(args) > 2 && !strings.HasPrefix(args[1].text, "-")
+		case slices.Contains(findTests, w.text) && len(args) > 1 && !args[1].is(splits):
+			args = args[1:]
 		}
 	}
+}
+
+// findTests are the commonest of find's words that take a value.
+var findTests = []string{"-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-printf", "-newer", "-mtime", "-maxdepth"}
+
+func isExec(w word) bool {
+	return w.text == "-exec" || w.text == "-execdir" || w.text == "-ok" || w.text == "-okdir"
+}
+
+// endsExec reports whether w may be past the command of an -exec.
+func endsExec(before, w word) bool {
+	return w.text == ";" || w.text == "+" && before.text == "{}" || !before.known() && isExec(w)
 }
 
 // fill returns words with each mark as a part that is known only at run time.
