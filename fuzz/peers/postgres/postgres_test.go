@@ -209,9 +209,10 @@ func TestWhatThePresetPassesOnlyReads(t *testing.T) {
 	})
 	// A read-only transaction lets some functions act, such as pg_terminate_backend.
 	// The server marks all that can as volatile; they are judged here, and not run.
+	// random and the size functions are volatile only in that their answers vary.
 	t.Run("volatile functions", func(t *testing.T) {
 		const volatile = `SELECT DISTINCT proname FROM pg_proc WHERE provolatile = 'v' AND pronamespace = 'pg_catalog'::regnamespace
-			AND proname <> 'random' AND NOT 'internal'::regtype = ANY (proargtypes)`
+			AND proname !~ '^(random|pg_(database|indexes|relation|table|total_relation)_size)$' AND NOT 'internal'::regtype = ANY (proargtypes)`
 		all, unary := s.psql(t, volatile), s.psql(t, volatile+" AND pronargs > 0 AND pronargs - pronargdefaults <= 1")
 		if t.Logf("%d functions, %d of one argument", len(all), len(unary)); len(unary) < 20 {
 			t.Fatal("too few functions were listed")

@@ -73,7 +73,7 @@ type reader struct {
 
 // Read returns every command that line can run.
 func Read(line string) Script {
-	r := reader{line: line, budget: 2*len(line) + 64<<10}
+	r := reader{line: line, budget: len(line) + 256<<10}
 	if strings.Contains(line, unknown) {
 		r.doubt("it holds a NUL byte")
 		line = strings.ReplaceAll(line, unknown, "") // as shells do

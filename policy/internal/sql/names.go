@@ -43,10 +43,10 @@ var explainOptions = set(`analyze analyse verbose costs settings generic_plan bu
 // actsAsField reports whether name may be a built-in function of one argument
 // that changes something or reads a file.
 func actsAsField(name string) bool {
-	for _, prefix := range [...]string{"pg_", "lo_", "brin_", "gin_", "binary_upgrade_", "txid_", "dblink"} {
+	for _, prefix := range [...]string{"pg_", "lo_", "brin_", "gin_", "binary_upgrade_", "txid_", "plpgsql_", "dblink"} {
 		if strings.HasPrefix(name, prefix) {
 			return !pure[name]
 		}
 	}
-	return name == "nextval" || name == "setseed" || name == "ts_stat"
+	return name == "nextval" || name == "currval" || name == "amvalidate" || name == "setseed" || name == "ts_stat"
 }
