@@ -1,0 +1,236 @@
+// Package hook is the door for a coding agent's own tools.
+//
+// The agent starts one process for each event, writes the event to its standard
+// input, and reads the answer. Before a tool runs, the hook asks the daemon and
+// waits for the verdict; afterwards it reports the outcome. There is one flow,
+// and a table of dialects says how each agent words it.
+//
+// Agents take a hook that crashes, stays silent or runs out of time for one
+// with no objection. So every way out of Run but a verdict to run is the
+// agent's blocking answer: its refusal as JSON, the reason on standard error,
+// and exit status 2. An event after which nothing can be blocked gets a warning
+// and status 0.
+//
+// The model may read all that a hook prints, so it never prints a link.
+package hook
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/door"
+	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
+	"github.com/daemonsudo/daemonsudo/mcp"
+)
+
+// Options are the flags of the hook command.
+type Options struct {
+	Agent        string
+	Config       string
+	Place        client.Place
+	Home         string        // see pin
+	Timeout      time.Duration // the agent's, for this hook; 0 for its default
+	EnsureDaemon bool
+	Fault        error // of the command line: it is answered like any other failure
+}
+
+// Run answers the event on standard input, and returns the exit status.
+func Run(o Options) int {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+	a := answerFor(o, os.Stdin, signals)
+	if a.stdout != "" {
+		fmt.Println(a.stdout)
+	}
+	if a.stderr != "" {
+		fmt.Fprintln(os.Stderr, a.stderr)
+	}
+	return a.status
+}
+
+// answerFor lets the work race against all that can cut it short.
+func answerFor(o Options, stdin io.Reader, signals <-chan os.Signal) answer {
+	d, err := dialectNamed(o.Agent)
+	if err != nil {
+		return answer{stderr: "daemonsudo: " + err.Error(), status: 2}
+	}
+	// The daemon times the call out two margins before the agent would. If it
+	// does not, the hook gives up by itself, one margin before.
+	timeout := cmp.Or(o.Timeout, d.timeout)
+	margin := min(5*time.Second, timeout/10)
+	deadline, tooLate := time.Now().Add(timeout-2*margin), time.After(timeout-margin)
+	parent := os.Getppid()
+
+	var current atomic.Pointer[event] // what is known of the event, for the form of a refusal
+	current.Store(&event{dialect: d})
+	if o.EnsureDaemon {
+		current.Store(&event{dialect: d, stage: started})
+		stdin = impatient(stdin)
+	}
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	done := make(chan answer, 1)
+	go func() {
+		defer func() {
+			if recover() != nil { // its value might quote the call's secrets
+				done <- current.Load().fail("the hook crashed")
+			}
+		}()
+		input, _ := io.ReadAll(io.LimitReader(stdin, mcp.MaxFrame+1)) // a failure leaves it cut off, and so refused
+		e := d.read(input)
+		if o.EnsureDaemon && len(input) == 0 {
+			e = &event{dialect: d, stage: started}
+		}
+		e.call.Limit = max(time.Until(deadline), time.Millisecond)
+		current.Store(e)
+		done <- e.handle(ctx, o, func(wire.Parked) { go watchAgent(ctx, parent, cancel) })
+	}()
+
+	select {
+	case a := <-done:
+		return a
+	case s := <-signals:
+		err = fmt.Errorf("the hook was stopped by a signal (%v)", s)
+	case <-tooLate:
+		err = errors.New("no answer came before the agent's timeout")
+	}
+	cancel(err)
+	select { // the daemon should hear why, but the agent cannot wait long
+	case <-done:
+	case <-time.After(min(margin/2, 200*time.Millisecond)):
+	}
+	return current.Load().fail(err.Error())
+}
+
+// watchAgent withdraws the call once nobody waits for its answer. A killed
+// agent sends no signal, and a shell between it and the hook outlives it.
+func watchAgent(ctx context.Context, parent int, withdraw context.CancelCauseFunc) {
+	for ctx.Err() == nil {
+		if os.Getppid() != parent || unread(os.Stdout) {
+			withdraw(errors.New("the agent has gone"))
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
+// handle takes the event to the daemon.
+func (e *event) handle(ctx context.Context, o Options, waiting func(wire.Parked)) answer {
+	if e.stage == ignored {
+		return answer{stderr: "daemonsudo: this event is about no tool, and was ignored"}
+	}
+	if e.stage == asked && questions[e.call.Tool] && e.call.Malformed == "" {
+		return answer{}
+	}
+	if o.Fault != nil {
+		return e.fail(o.Fault.Error())
+	}
+	place, err := pin(o.Place, o.Home)
+	if err != nil {
+		return e.fail(err.Error())
+	}
+	d, err := door.Open(door.Options{Kind: "hook", Config: o.Config, Place: place})
+	if err != nil {
+		return e.fail(err.Error())
+	}
+	defer d.Close()
+
+	switch {
+	case e.stage == before || e.stage == asked:
+		v := d.Authorize(ctx, e.call, waiting)
+		if !v.Run {
+			return e.refuse(v.Message)
+		}
+		return e.permit(v.Approved)
+	case e.stage == started && e.call.Session == "":
+		err = d.Connect()
+	case e.stage == started || e.stage == ended:
+		err = d.Session(e.call.Session, e.stage == ended)
+	default:
+		err = d.Report(e.call, e.outcome)
+	}
+	if err != nil {
+		return e.fail(err.Error())
+	}
+	return answer{}
+}
+
+// An answer is all that the agent gets from the hook.
+type answer struct {
+	stdout, stderr string
+	status         int
+}
+
+// permit answers a call that may run. Only a person's yes stands in for the
+// agent's own prompt; otherwise its permissions go on as if there were no hook.
+func (e *event) permit(approved bool) answer {
+	switch {
+	case !approved || questions[e.call.Tool]:
+		if e.stage == asked {
+			return answer{}
+		}
+		return answer{stdout: e.pass}
+	case e.stage == asked:
+		return answer{stdout: encode(permissionAnswer(object{"behavior": "allow"}))}
+	}
+	return answer{stdout: cmp.Or(e.approved, e.pass)}
+}
+
+// refuse answers a call that must not run.
+func (e *event) refuse(reason string) answer {
+	reason = cmp.Or(reason, "daemonsudo refused this call") // Codex drops a refusal that gives no reason
+	if e.stage == asked {
+		// Here status 2 would count as no answer.
+		return answer{encode(permissionAnswer(object{"behavior": "deny", "message": reason})), reason, 0}
+	}
+	return answer{encode(e.deny(reason)), reason, 2}
+}
+
+// fail answers an event that could not be handled.
+func (e *event) fail(cause string) answer {
+	switch e.stage {
+	case before, asked:
+		return e.refuse("daemonsudo refused this call: " + cause)
+	case finished, failed, withheld:
+		cause = "the end of this call was not recorded: " + cause
+	}
+	return answer{stderr: "daemonsudo: " + cause}
+}
+
+func encode(v any) string {
+	text, _ := json.Marshal(v) // maps of strings and booleans always encode
+	return string(text)
+}
+
+func dialectNamed(name string) (*dialect, error) {
+	var names []string
+	for _, d := range dialects {
+		if d.name == name {
+			return d, nil
+		}
+		names = append(names, d.name)
+	}
+	return nil, fmt.Errorf("unknown agent %q\n--agent takes %s", name, strings.Join(names, ", "))
+}
+
+// impatient returns what r gives within a second: --ensure-daemon also has to
+// work by hand, where no event comes.
+func impatient(r io.Reader) io.Reader {
+	pr, pw := io.Pipe()
+	time.AfterFunc(time.Second, func() { pw.Close() })
+	go func() {
+		_, err := io.Copy(pw, r)
+		pw.CloseWithError(err)
+	}()
+	return pr
+}
