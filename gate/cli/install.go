@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/door"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/install"
+)
+
+func init() {
+	register(command{"install", "AGENT [--project] [--print] [--remove]", "gate the tools of claude-code, codex, gemini, copilot, cursor or pi", runInstall})
+}
+
+// installSystem runs "install system", with the words after those two.
+var installSystem func(args []string) error
+
+func runInstall(args []string) error {
+	if err := host.Supported(); err != nil {
+		return err
+	}
+	if len(args) > 0 && args[0] == "system" && installSystem != nil {
+		return installSystem(args[1:])
+	}
+	var place client.Place
+	flags := newFlags("install")
+	inProject := flags.Bool("project", false, "use the settings of the project in this folder, not yours")
+	show := flags.Bool("print", false, "print the entry, and change nothing")
+	remove := flags.Bool("remove", false, "take the entry out")
+	config := flags.String("config", "", "the policy `FILE`, in place of the daemon's own")
+	flags.StringVar(&place.DB, "db", "", "the ledger's `PATH`")
+	flags.StringVar(&place.Socket, "socket", "", "the `PATH` of the daemon's socket")
+	words, err := parse(flags, args, 1, 1)
+	if err != nil {
+		return err
+	}
+	target, err := install.Find(words[0], *inProject)
+	if err != nil {
+		return err
+	}
+	if *remove && *show {
+		return errors.New("--print and --remove do not go together")
+	}
+	if *remove {
+		changed, err := target.Remove()
+		if err == nil && changed {
+			fmt.Println("removed from", target.Path)
+		} else if err == nil {
+			fmt.Println("nothing to remove in", target.Path)
+		}
+		return err
+	}
+
+	command, err := pinnedCommand(place, *config)
+	if err != nil {
+		return err
+	}
+	if *show {
+		entry, err := target.Entry(command)
+		os.Stdout.Write(entry)
+		return err
+	}
+	changed, err := target.Add(command)
+	if err != nil {
+		return err
+	}
+	if !changed {
+		fmt.Print("already ")
+	}
+	fmt.Println("installed in", target.Path)
+	fmt.Println("policy:", describePinnedPolicy(command))
+	for _, step := range target.Steps() {
+		fmt.Println("next:", step)
+	}
+	return nil
+}
+
+// pinnedCommand fixes, now, all that a hook would otherwise take from its environment.
+func pinnedCommand(place client.Place, config string) (c install.Command, err error) {
+	if place, err = place.Resolve(); err != nil {
+		return c, err
+	}
+	c.DB, c.Socket = place.DB, place.Socket
+	if c.Home, err = os.UserHomeDir(); err != nil {
+		return c, err
+	}
+	if c.Home, err = filepath.Abs(c.Home); err != nil {
+		return c, err
+	}
+	if c.Config = config; config != "" && place.Socket != client.SystemSocket { // there, the daemon reads it
+		file, err := door.ReadFile(config, false, nil)
+		if err != nil {
+			return c, err
+		}
+		c.Config = file.Path
+	}
+	c.Binary, err = ownPath()
+	return c, err
+}
+
+// ownPath prefers the name that this program was run by: a package manager's
+// link outlives the versioned file behind it.
+func ownPath() (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	named, _ := exec.LookPath(os.Args[0])
+	a, _ := os.Stat(named)
+	b, _ := os.Stat(self)
+	if os.SameFile(a, b) {
+		return filepath.Abs(named)
+	}
+	return self, nil
+}
+
+func describePinnedPolicy(c install.Command) string {
+	switch {
+	case c.Config != "":
+		return c.Config
+	case c.DB == "":
+		return "that of the daemon at " + c.Socket
+	}
+	own := filepath.Join(filepath.Dir(c.DB), "gate.yaml")
+	return "the daemon's own: the file last given to \"daemonsudo serve\", else " + own + "; with neither, calls are recorded and left to the agent"
+}

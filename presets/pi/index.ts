@@ -1,0 +1,49 @@
+// daemonsudo for Pi. Each tool call goes to "daemonsudo hook" before it runs,
+// and its result after. Nothing is decided here: a call runs only if that
+// command exits with 0.
+
+import { execFile } from "node:child_process";
+import { homedir } from "node:os";
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { registerSudo } from "./sudo.ts";
+
+/** command is the binary, followed by the flags that pin its ledger, socket and policy. */
+type Pins = { command: string[]; home: string };
+
+// "daemonsudo install pi" rewrites this line.
+const pins: Pins = { command: ["daemonsudo"], home: homedir() };
+
+/** Sends an event, and resolves to why the hook failed or refused, or to undefined. */
+function hook(event: object, ctx: ExtensionContext, signal?: AbortSignal): Promise<string | undefined> {
+  const [binary, ...flags] = pins.command;
+  const input = JSON.stringify({ ...event, sessionId: ctx.sessionManager.getSessionId(), cwd: ctx.cwd });
+  return new Promise((resolve) => {
+    const args = ["hook", "--agent", "pi", "--home", pins.home, ...flags];
+    const child = execFile(binary, args, { signal }, (error, _stdout, stderr) => {
+      if (error) resolve(stderr.trim() || `daemonsudo could not run (${error.code ?? error.signal}), so this call is refused`);
+      else resolve(undefined);
+    });
+    child.stdin?.on("error", () => {}); // the exit status tells
+    child.stdin?.end(input);
+  });
+}
+
+export default function (pi: ExtensionAPI): void {
+  registerSudo(pi, pins.command);
+
+  // The sudo door gates and records sudo_exec itself. Another extension's tool
+  // of that name gets no such pass.
+  const isOurSudo = (name: string): boolean =>
+    name === "sudo_exec" && pi.getAllTools().some((tool) => tool.name === name && tool.sourceInfo.path === import.meta.filename);
+
+  pi.on("tool_call", async (event, ctx) => {
+    if (isOurSudo(event.toolName)) return undefined;
+    const reason = await hook(event, ctx, ctx.signal);
+    return reason === undefined ? undefined : { block: true, reason };
+  });
+  pi.on("tool_result", async (event, ctx) => {
+    if (!isOurSudo(event.toolName)) await hook(event, ctx);
+  });
+  pi.on("session_start", async (event, ctx) => void (await hook(event, ctx)));
+  pi.on("session_shutdown", async (event, ctx) => void (await hook(event, ctx)));
+}
