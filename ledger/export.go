@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -63,34 +64,7 @@ func (r *Reader) Export(out io.Writer, span Range) error {
 // with new ones until ctx ends. Each write is of whole lines. Whenever it has
 // caught up, it writes the checkpoint.
 func (r *Reader) Follow(ctx context.Context, out io.Writer, after int64) error {
-	return r.follow(ctx, out, r.newExporter(after))
-}
-
-// Resume is Follow after the last receipt in an earlier export, with which the
-// ledger must agree. An empty one leads to the whole chain.
-func (r *Reader) Resume(ctx context.Context, out io.Writer, earlier io.Reader) error {
-	var last []byte
-	e := r.newExporter(0)
-	err := readBundle(earlier, func(it *item) error {
-		if it.header != nil {
-			e.last.seq, last = it.header.First-1, nil
-		} else if it.receipt != nil && !it.isHandover {
-			e.last.seq, last = e.last.seq+1, it.receipt
-		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("cannot resume that export: %w", err)
-	}
-	if last != nil {
-		if row, err := r.Row(e.last.seq); err != nil || !bytes.Equal(row.JSON, last) {
-			return fmt.Errorf("the export ends with a receipt #%d that this ledger does not have\nit is of another chain, or the ledger was rolled back: keep it, and export to a new file", e.last.seq)
-		}
-	}
-	return r.follow(ctx, out, e)
-}
-
-func (r *Reader) follow(ctx context.Context, out io.Writer, e *exporter) error {
+	e := r.newExporter(after)
 	err := r.snapshot(func() error { return e.begin(0) })
 	for closed := e.last.seq; err == nil && ctx.Err() == nil; {
 		var head int64
@@ -121,6 +95,38 @@ func (r *Reader) follow(ctx context.Context, out io.Writer, e *exporter) error {
 		}
 	}
 	return err
+}
+
+// Resume finds where to go on with an earlier export of this ledger: after
+// which receipt, and at which offset, the end of its last whole line.
+func (r *Reader) Resume(earlier io.Reader) (after, end int64, err error) {
+	var last []byte
+	for lines := bufio.NewReaderSize(earlier, 64<<10); ; {
+		text, err := lines.ReadBytes('\n')
+		if start := []byte(`{"bundle":`); end == 0 && !bytes.HasPrefix(text, start) && !bytes.HasPrefix(start, text) {
+			return 0, 0, errors.New("it is not an export")
+		} else if err == io.EOF {
+			break
+		} else if err != nil {
+			return 0, 0, err
+		}
+		end += int64(len(text))
+		if it, err := parseLine(bytes.TrimSpace(text)); err != nil {
+			return 0, 0, fmt.Errorf("it holds %w", err)
+		} else if it.header != nil && last == nil {
+			after = it.header.First - 1
+		} else if len(it.receipt) > 0 && !it.isHandover {
+			after, last = after+1, it.receipt
+		}
+	}
+	if last == nil {
+		return after, end, nil
+	}
+	row, err := r.Row(after)
+	if errors.Is(err, ErrNotFound) || err == nil && !bytes.Equal(row.JSON, last) {
+		err = fmt.Errorf("it ends with a receipt #%d that this ledger does not have\nit is of another chain, or the ledger was rolled back: keep it, and export to a new file", after)
+	}
+	return after, end, err
 }
 
 func (r *Reader) head() (seq int64, checkpoint string, err error) {

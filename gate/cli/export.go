@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+func init() {
+	register(command{"export", "[--db P] [--after SEQ] [--through SEQ] [--since T] [--until T] [--follow [--append FILE]]",
+		"write receipts as a bundle that verify checks with no ledger", runExport})
+}
+
+func runExport(args []string) error {
+	var span ledger.Range
+	flags := newFlags("export")
+	db := ledgerFlag(flags)
+	flags.Int64Var(&span.After, "after", 0, "begin after receipt `SEQ`")
+	flags.Int64Var(&span.Through, "through", 0, "end with receipt `SEQ`")
+	periodFlags(flags, &span.Since, &span.Until)
+	follow := flags.Bool("follow", false, "go on with new receipts until stopped")
+	path := flags.String("append", "", "with --follow: write to `FILE`, after the last receipt that it holds")
+	_, err := parse(flags, args, 0, 0)
+	switch {
+	case err != nil:
+		return err
+	case span.After < 0 || span.Through < 0:
+		return errors.New("a receipt's number must not be negative")
+	case *follow && span != ledger.Range{After: span.After}:
+		return errors.New("--follow has no end, and begins by number\nuse only --after with it")
+	case *path != "" && !*follow:
+		return errors.New("--append needs --follow\nfor one bundle, redirect the output to a file")
+	}
+	if err := checkPeriod(span.Since, span.Until); err != nil {
+		return err
+	}
+	r, err := openLedger(*db)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if !*follow {
+		return r.Export(os.Stdout, span)
+	}
+
+	// The first signal ends the stream after a whole line, and a second at once.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+	if *path == "" {
+		return r.Follow(ctx, os.Stdout, span.After)
+	}
+	file, err := os.OpenFile(*path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	after, end, err := r.Resume(file)
+	if err != nil {
+		return fmt.Errorf("cannot append to %s: %w", *path, err)
+	}
+	if end == 0 {
+		after = span.After
+	}
+	if err := file.Truncate(end); err != nil {
+		return err
+	}
+	if _, err := file.Seek(end, io.SeekStart); err != nil {
+		return err
+	}
+	return r.Follow(ctx, file, after)
+}

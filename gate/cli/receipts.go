@@ -1,0 +1,280 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+func init() {
+	register(command{"receipts", "[SEQ|ID [--policy]] [--db P] [--since T] [--until T] [--tool G] … [--json|--csv]",
+		"list receipts, or show one or the policy behind it", runReceipts})
+}
+
+func ledgerFlag(flags *flag.FlagSet) *string {
+	db := new(string)
+	flags.Func("db", "the ledger's `PATH` (default $DAEMONSUDO_DB, or ~/.gate/gate.db)", func(path string) error {
+		if *db = path; path == "" {
+			return errors.New("it is empty") // an unset variable must not select another ledger
+		}
+		return nil
+	})
+	return db
+}
+
+// ledgerPath resolves the value of --db.
+func ledgerPath(db string) (string, error) {
+	if db != "" {
+		return db, nil
+	}
+	if os.Getenv("DAEMONSUDO_DB") == "" && client.SystemWide() {
+		return client.SystemLedger, nil
+	}
+	return ledger.DefaultPath()
+}
+
+func openLedger(db string) (*ledger.Reader, error) {
+	path, err := ledgerPath(db)
+	if err != nil {
+		return nil, err
+	}
+	return ledger.OpenReader(path)
+}
+
+func onScreen(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice != 0
+}
+
+// inertLines makes text safe for a terminal, and keeps its lines.
+func inertLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = approve.Visible(strings.TrimSuffix(line, "\r"))
+	}
+	return strings.Join(lines, "\n")
+}
+
+// recent is how many receipts a listing with no filter shows.
+const recent = 50
+
+func runReceipts(args []string) error {
+	var f ledger.Filter
+	flags := newFlags("receipts")
+	db := ledgerFlag(flags)
+	periodFlags(flags, &f.Since, &f.Until)
+	flags.StringVar(&f.Tool, "tool", "", "only tools that match `GLOB`")
+	flags.StringVar(&f.Server, "server", "", "only servers that match `GLOB`")
+	flags.StringVar(&f.Decision, "decision", "", "only this `DECISION`: auto, approved, denied, timeout or error")
+	flags.StringVar(&f.Approver, "approver", "", "only what this `USER`, or CHANNEL:USER, decided")
+	flags.StringVar(&f.Session, "session", "", "only the session with this `ID`")
+	flags.IntVar(&f.Limit, "limit", 0, "only the newest `N` (default 50 for a plain listing, else all)")
+	all := flags.Bool("all", false, "list every receipt")
+	policy := flags.Bool("policy", false, "print the policy text behind the receipt")
+	asJSON := flags.Bool("json", false, "print each receipt as it is stored, one a line")
+	asCSV := flags.Bool("csv", false, "print CSV for a spreadsheet")
+	words, err := parse(flags, args, 0, 1)
+	f.Decision = strings.ToLower(f.Decision)
+	switch {
+	case err != nil:
+		return err
+	case !slices.Contains([]string{"", ledger.Auto, ledger.Approved, ledger.Denied, ledger.Timeout, ledger.Error}, f.Decision):
+		return fmt.Errorf("unknown decision %q\nuse auto, approved, denied, timeout or error", f.Decision)
+	case f.Limit < 0:
+		return errors.New("--limit must not be negative")
+	case *asJSON && *asCSV || *policy && (*asJSON || *asCSV):
+		return errors.New("choose one of --json, --csv and --policy")
+	case *policy && len(words) == 0:
+		return errors.New("--policy needs a receipt\nrun \"daemonsudo receipts SEQ --policy\"")
+	case len(words) > 0 && f != ledger.Filter{}:
+		return errors.New("filters do not go with one receipt's number")
+	}
+	if err := checkPeriod(f.Since, f.Until); err != nil {
+		return err
+	}
+	r, err := openLedger(*db)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	out := bufio.NewWriter(os.Stdout)
+	defer out.Flush()
+
+	each := func(row func(ledger.Row) error) error { return r.Each(f, row) }
+	if len(words) > 0 {
+		one, err := findReceipt(r, words[0])
+		if err != nil {
+			return err
+		}
+		each = func(row func(ledger.Row) error) error { return row(one) }
+	}
+	switch {
+	case *asJSON:
+		err = each(func(row ledger.Row) error { return writeLine(out, row.JSON) })
+	case *asCSV:
+		err = writeReceiptsCSV(out, each)
+	case *policy:
+		err = each(func(row ledger.Row) error { return writePolicyText(out, r, row) })
+	case len(words) > 0:
+		err = each(func(row ledger.Row) error { return writeWholeReceipt(out, row) })
+	default:
+		err = listReceipts(out, r, f, *all)
+	}
+	if err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func writeLine(out io.Writer, text []byte) error {
+	_, err := out.Write(append(text, '\n'))
+	return err
+}
+
+// findReceipt takes a number, with or without #, or an ID.
+func findReceipt(r *ledger.Reader, word string) (found ledger.Row, err error) {
+	if seq, err := strconv.ParseInt(strings.TrimPrefix(word, "#"), 10, 64); err == nil {
+		return r.Row(seq)
+	}
+	if word != "" {
+		err = r.Each(ledger.Filter{ID: strings.ToUpper(word)}, func(row ledger.Row) error {
+			found = row
+			return nil
+		})
+	}
+	if err == nil && found.JSON == nil {
+		err = fmt.Errorf("no receipt has the number or id %q\nrun \"daemonsudo receipts\" for the list", word)
+	}
+	return found, err
+}
+
+func writeWholeReceipt(out io.Writer, row ledger.Row) error {
+	var text bytes.Buffer
+	if err := json.Indent(&text, row.JSON, "", "  "); err != nil {
+		return fmt.Errorf("receipt #%d is malformed: %w", row.Seq, err)
+	}
+	return writeLine(out, []byte(inertLines(text.String())))
+}
+
+// writePolicyText gives a file the exact bytes, so that their hash is gate_hash.
+func writePolicyText(out io.Writer, r *ledger.Reader, row ledger.Row) error {
+	receipt, err := row.Receipt()
+	if err != nil {
+		return err
+	}
+	text, err := r.Policy(receipt.GateHash)
+	if errors.Is(err, ledger.ErrNotFound) {
+		return fmt.Errorf("the ledger has no policy text for receipt #%d\nthe original daemonsudo kept none, and key and gap events have none", row.Seq)
+	} else if err != nil {
+		return refusal{errors.New(approve.Visible(err.Error()))}
+	}
+	if onScreen(os.Stdout) {
+		text = []byte(inertLines(string(text)))
+	}
+	_, err = out.Write(text)
+	return err
+}
+
+func listReceipts(out *bufio.Writer, r *ledger.Reader, f ledger.Filter, all bool) error {
+	unfiltered := f == ledger.Filter{}
+	if unfiltered && !all {
+		f.Limit = recent
+	}
+	var first int64
+	err := r.Each(f, func(row ledger.Row) error {
+		c, err := row.Receipt()
+		if err != nil {
+			return err
+		}
+		if first == 0 {
+			first = row.Seq
+		}
+		line := fmt.Sprintf("#%-5d %s  %-8s %s  [%s]", row.Seq, c.TS, c.Decision, c.Tool, c.Rule)
+		if by := deciders(c); by != "" {
+			line += " by " + by
+		}
+		if c.Kind == "" && c.Grant != "" {
+			line += " (grant)"
+		}
+		if c.Result != nil && c.Result.Status != ledger.StatusOK {
+			line += " result " + c.Result.Status
+		}
+		return writeLine(out, []byte(approve.Visible(line+"  "+c.ID)))
+	})
+	if err = errors.Join(err, out.Flush()); err != nil {
+		return err
+	}
+	switch {
+	case first == 0 && unfiltered:
+		fmt.Println("no receipts yet")
+	case first == 0:
+		fmt.Fprintln(os.Stderr, "no receipts match"+describePeriod(f.Since, f.Until))
+	case first > 1 && unfiltered && !all:
+		fmt.Fprintf(os.Stderr, "these are the last %d; see --all, --since and --help\n", recent)
+	}
+	return nil
+}
+
+func deciders(r *ledger.Receipt) string {
+	var names []string
+	for _, by := range r.Deciders() {
+		names = append(names, by.Channel+":"+by.User)
+	}
+	return strings.Join(names, ", ")
+}
+
+func writeReceiptsCSV(out io.Writer, each func(func(ledger.Row) error) error) error {
+	w := csv.NewWriter(out)
+	w.Write([]string{"seq", "id", "ts", "kind", "door", "server", "tool", "decision", "rule", "reason", "approver",
+		"grant", "status", "client", "session", "uid", "cwd", "args_redacted", "args_hash", "gate_hash"})
+	err := each(func(row ledger.Row) error {
+		r, err := row.Receipt()
+		if err != nil {
+			return err
+		}
+		var asker ledger.Requester
+		var status, uid string
+		if r.Requester != nil {
+			if asker = *r.Requester; asker.UID != nil {
+				uid = strconv.Itoa(*asker.UID)
+			}
+		}
+		if r.Result != nil {
+			status = r.Result.Status
+		}
+		cells := []string{strconv.FormatInt(row.Seq, 10), r.ID, r.TS, r.Kind, r.Door, r.Server, r.Tool, r.Decision, r.Rule, r.Reason, deciders(r),
+			r.Grant, status, asker.Client, asker.Session, uid, asker.Cwd, string(r.ArgsRedacted), r.ArgsHash, r.GateHash}
+		for i, cell := range cells {
+			cells[i] = textCell(cell)
+		}
+		return w.Write(cells)
+	})
+	w.Flush()
+	return errors.Join(err, w.Error())
+}
+
+// textCell keeps a spreadsheet from reading a value as a formula: an
+// apostrophe goes before it, and before any part of it that would be a cell of
+// its own where the separator is a semicolon.
+func textCell(value string) string {
+	parts := strings.Split(approve.Visible(value), ";")
+	for i, part := range parts {
+		if strings.IndexAny(strings.TrimLeft(part, ` "`), "=+-@＝＋－＠") == 0 {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
+}

@@ -1,0 +1,205 @@
+package cli
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/gate/internal/replay"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+func init() {
+	register(command{"verify", "[FILE] [--db P] [--key K]… [--checkpoint F]… [--replay] [--people F] [--json]",
+		"check a ledger, or a bundle from export", runVerify})
+}
+
+// A verification is what "verify --json" prints.
+type verification struct {
+	OK bool `json:"ok"`
+	*ledger.Report
+	*replay.Findings
+	Error *ledger.Invalid `json:"error,omitempty"`
+}
+
+func runVerify(args []string) error {
+	var options ledger.VerifyOptions
+	var checks replay.Options
+	var pins, checkpoints, people []string
+	flags := newFlags("verify")
+	db := ledgerFlag(flags)
+	flags.Func("key", "accept only a chain signed by this `KEY` (ed25519:HEX, or a file of them); repeatable", collect(&pins))
+	flags.Func("checkpoint", "require a chain that extends the checkpoints in `FILE`, or \"#N sha256:HEX\"; repeatable", collect(&checkpoints))
+	flags.BoolVar(&checks.Replay, "replay", false, "decide every call again under the policy of its time")
+	flags.Func("people", "accept approvals only from the people in `FILE`", collect(&people))
+	asJSON := flags.Bool("json", false, "print the report as JSON")
+	words, err := parse(flags, args, 0, 1)
+	if err != nil {
+		return err
+	}
+	if len(words) > 0 && *db != "" {
+		return errors.New("both a file and --db were given\nverify one at a time")
+	}
+	if options.Keys, err = readEach(pins, readPins); err != nil {
+		return err
+	}
+	if options.Checkpoints, err = readEach(checkpoints, readCheckpoints); err != nil {
+		return err
+	}
+	if checks.People, err = readEach(people, readPeople); err != nil {
+		return err
+	}
+
+	var v verification
+	auditor := replay.New(checks, &options)
+	erase := showProgress(&options)
+	if len(words) > 0 {
+		v.Report, err = verifyFile(words[0], options)
+	} else {
+		v.Report, err = verifyLedger(*db, options)
+	}
+	erase()
+	if err == nil {
+		v.Findings, err = auditor.Finish()
+	}
+	if v.OK = err == nil; errors.As(err, &v.Error) {
+		v.Report = nil
+	} else if err != nil {
+		return err
+	}
+
+	switch {
+	case *asJSON:
+		if err := json.NewEncoder(os.Stdout).Encode(v); err != nil {
+			return err
+		}
+	case v.OK:
+		v.print(len(options.Checkpoints), checks.People != nil)
+	default:
+		fmt.Fprintln(os.Stderr, "✗", inertLines(v.Error.Error()))
+	}
+	if !v.OK {
+		return exitStatus(1)
+	}
+	return nil
+}
+
+func verifyLedger(db string, options ledger.VerifyOptions) (*ledger.Report, error) {
+	r, err := openLedger(db)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return r.Verify(options)
+}
+
+// verifyFile takes a bundle, "-" for one on standard input, or a ledger.
+func verifyFile(path string, options ledger.VerifyOptions) (*ledger.Report, error) {
+	var in io.Reader = os.Stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		buffered := bufio.NewReader(file)
+		if start, _ := buffered.Peek(16); string(start) == "SQLite format 3\x00" {
+			file.Close()
+			return verifyLedger(path, options)
+		}
+		defer file.Close()
+		in = buffered
+	}
+	return ledger.VerifyBundle(in, options)
+}
+
+// showProgress makes a long verification keep a count on a terminal.
+func showProgress(options *ledger.VerifyOptions) (erase func()) {
+	next, width := time.Now().Add(500*time.Millisecond), 0
+	if onScreen(os.Stderr) {
+		options.Progress = func(done, total int64) {
+			if time.Now().After(next) {
+				text := fmt.Sprintf("verifying: %d receipts", done)
+				if total > 0 {
+					text = fmt.Sprintf("verifying: %d of %d receipts (%d%%)", done, total, 100*done/total)
+				}
+				fmt.Fprint(os.Stderr, "\r", text)
+				next, width = time.Now().Add(200*time.Millisecond), len(text)
+			}
+		}
+	}
+	return func() {
+		if width > 0 {
+			fmt.Fprint(os.Stderr, "\r", strings.Repeat(" ", width), "\r")
+		}
+	}
+}
+
+func (v verification) print(checkpoints int, ownPeople bool) {
+	if v.First == 1 && v.Head == v.Last {
+		fmt.Printf("✓ %d receipts verified — hash chain intact, head checkpoint matches, all signatures valid\n", v.Receipts)
+		fmt.Printf("  covers #1 to #%d of chain %s\n", v.Last, approve.Visible(v.ChainID))
+	} else {
+		end := "no checkpoint shows where the chain ends"
+		if v.Head >= v.Last {
+			end = fmt.Sprintf("its checkpoint is at #%d", v.Head)
+		}
+		fmt.Printf("✓ %d receipts verified — hash chain intact, all signatures valid\n", v.Receipts)
+		fmt.Printf("  covers only #%d to #%d of chain %s; %s\n", v.First, v.Last, approve.Visible(v.ChainID), end)
+	}
+	for _, k := range v.Keys {
+		var remarks string
+		if k.How != "first" {
+			remarks = fmt.Sprintf(" (%s at #%d)", k.How, k.From)
+		}
+		if k.Pinned {
+			remarks += " (pinned)"
+		}
+		fmt.Printf("  key %s: %s%s\n", k.Kid, k.Key, remarks)
+	}
+	if !v.Pinned {
+		fmt.Println("  consistency only: these keys came with the receipts; pin one that you trust with --key")
+	}
+	if checkpoints > 0 {
+		fmt.Printf("  extends your checkpoints: %d\n", checkpoints)
+	}
+	if len(v.Signed)+len(v.Attested) > 0 {
+		source := "in the policy"
+		if ownPeople {
+			source = "in your list"
+		}
+		fmt.Printf("  approvals signed by the person, with a passkey %s: %s\n", source, numbered(v.Signed))
+		fmt.Printf("  approvals only attested by the gate: %s\n", numbered(v.Attested))
+	}
+	if c := v.Replay; c != nil {
+		fmt.Printf("  replay: %d calls decided again, none ran against its policy; %d could not be decided again\n", c.Decided, c.Undecided)
+		for _, reason := range slices.Sorted(maps.Keys(c.Reasons)) {
+			fmt.Printf("    %s: %d\n", reason, c.Reasons[reason])
+		}
+	}
+	for _, note := range v.Notes {
+		fmt.Println("  note:", approve.Visible(note))
+	}
+}
+
+// numbered counts receipts and names the first few.
+func numbered(seqs []int64) string {
+	const most = 8
+	var names []string
+	for _, seq := range seqs[:min(len(seqs), most)] {
+		names = append(names, fmt.Sprintf("#%d", seq))
+	}
+	if len(seqs) > most {
+		names = append(names, "…; --json lists all")
+	} else if len(seqs) == 0 {
+		return "0"
+	}
+	return fmt.Sprintf("%d (%s)", len(seqs), strings.Join(names, " "))
+}

@@ -1,0 +1,146 @@
+package replay
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+// A scope is what a grant covers, and who made it.
+type scope struct{ session, server, tool, gateHash, user string }
+
+type grant struct {
+	scope
+	rule    string
+	uid     int
+	expires string // as ledger.Time, like revoked
+	revoked string
+}
+
+func (a *Auditor) grantEvent(r *ledger.Receipt, text []byte) error {
+	if r.Grant != "" {
+		if g := a.grants[r.Grant]; g != nil && g.revoked == "" {
+			g.revoked = r.TS
+		}
+		return nil
+	}
+	var d struct {
+		Session, Server, Tool, Rule string
+		UID                         int
+		Expires                     time.Time
+	}
+	opened, err := time.Parse(time.RFC3339, r.TS)
+	if err != nil || json.Unmarshal(r.ArgsRedacted, &d) != nil || r.Approver == nil || a.grants[r.ID] != nil {
+		return fail(r, "it is a malformed grant")
+	}
+	if err := a.checkListed(r); err != nil {
+		return err
+	}
+	if a.Replay {
+		p, err := a.policy(r, text)
+		if err != nil {
+			return err
+		}
+		if d.Expires.Sub(opened) > p.GrantMax {
+			return fail(r, "it is a grant for longer than its policy allows (%s)", p.GrantMax)
+		}
+	}
+	g := &grant{scope: scope{d.Session, d.Server, d.Tool, r.GateHash, r.Approver.User}, rule: d.Rule, uid: d.UID, expires: ledger.Time(d.Expires)}
+	if a.grants[r.ID] = g; r.Approver.Channel == passkeyChannel {
+		a.unbacked[g.scope] = r.Seq
+	}
+	return nil
+}
+
+// checkGrantsSigned looks for the signed call behind each grant that is said
+// to be made by passkey. That call's receipt comes after the grant's event.
+func (a *Auditor) checkGrantsSigned() error {
+	maps.DeleteFunc(a.unbacked, func(s scope, _ int64) bool { return a.signed[s] })
+	if len(a.unbacked) == 0 || a.People == nil {
+		return nil
+	}
+	return &ledger.Invalid{Seq: slices.Min(slices.Collect(maps.Values(a.unbacked))),
+		Problem: "it is a grant made by passkey, but the signed call behind it is not among these receipts" + stillRunning}
+}
+
+const stillRunning = "\nif that call is still running, verify again when it has ended"
+
+// trace follows an approval to the grant or the other call that it came from.
+// It returns false for a grant from before the first receipt.
+func (a *Auditor) trace(r *ledger.Receipt) (traced bool, err error) {
+	if r.Decision != ledger.Approved {
+		return true, nil
+	}
+	if r.Follows != "" {
+		a.followers = append(a.followers, follower{yes: yesOf(r), follows: r.Follows})
+	}
+	if r.Grant == "" {
+		return true, nil
+	}
+	a.yeses[r.ID] = yesOf(r)
+	g, at := a.grants[r.Grant], cmp.Or(r.DecidedTS, r.TS)
+	switch {
+	case g == nil && a.first > 1 && a.People == nil:
+		return false, nil
+	case g == nil:
+		return false, fail(r, "it ran under a grant that no receipt before it opens")
+	case r.Requester == nil || r.Approver != nil && r.Approver.User != g.user || r.Rule != g.rule ||
+		r.Requester.UID != nil && *r.Requester.UID != g.uid ||
+		g.scope != scope{r.Requester.Session, r.Server, r.Tool, r.GateHash, g.user}:
+		return false, fail(r, "it ran under a grant for another session, tool, rule or policy")
+	case at > g.expires:
+		return false, fail(r, "it ran under a grant that expired at %s", g.expires)
+	case g.revoked != "" && at > g.revoked:
+		return false, fail(r, "it ran under a grant that was revoked at %.30q", g.revoked)
+	}
+	return true, nil
+}
+
+// A yes is what must be alike in a call and in one that uses its approval.
+type yes struct {
+	seq        int64
+	door, tool string
+	args       string // args_hash, or "" where salts make it incomparable
+	by         []string
+}
+
+func yesOf(r *ledger.Receipt) yes {
+	y := yes{seq: r.Seq, door: r.Door, tool: r.Tool}
+	if !r.ArgsSalted {
+		y.args = r.ArgsHash
+	}
+	for _, by := range r.Deciders() {
+		y.by = append(y.by, by.Channel+":"+by.User)
+	}
+	return y
+}
+
+type follower struct {
+	yes
+	follows string
+	decided bool // it is counted as decided again
+}
+
+// traceFollowers runs last, since a hook's receipt comes after that of the
+// wrapped server's call that used its yes.
+func (a *Auditor) traceFollowers() error {
+	for _, f := range a.followers {
+		source, found := a.yeses[f.follows]
+		switch {
+		case !found && a.People != nil:
+			return &ledger.Invalid{Seq: f.seq, Problem: "it uses the approval of a call that is not among these receipts" + stillRunning}
+		case !found && f.decided:
+			a.found.Replay.Decided--
+			a.found.Replay.count(yesAbsent)
+		case !found:
+		case source.seq == f.seq || !slices.Equal(source.by, f.by) || source.door == f.door && source.tool != f.tool ||
+			source.args != "" && f.args != "" && source.args != f.args:
+			return fail(&ledger.Receipt{Seq: f.seq}, "it uses the approval of #%d, which was for another call or by other people", source.seq)
+		}
+	}
+	return nil
+}
