@@ -126,15 +126,6 @@ func (s *Store) start(keyLost bool) (err error) {
 }
 
 func (s *Store) createTables() error {
-	var others, ours int
-	err := s.db.get(`SELECT count(*), (SELECT count(*) FROM pragma_table_info('keys') WHERE name = 'kid')
-		FROM sqlite_schema WHERE type = 'table'`, nil, &others, &ours)
-	if err != nil {
-		return err
-	}
-	if others > 0 && ours == 0 {
-		return advise("%s is not a %s ledger\nmove it aside, or set DAEMONSUDO_DB to another path", s.files.db, schema)
-	}
 	if err := s.db.script(tables); err != nil {
 		return err
 	}

@@ -162,7 +162,7 @@ func (f Filter) where() (clause string, args []any) {
 	and(f.Before > 0, "seq < ?", f.Before)
 	and(f.Session != "", "json ->> '$.requester.session' = ?", f.Session)
 	and(f.Approver != "", `decision != 'auto' AND EXISTS (SELECT 1 FROM (SELECT json -> '$.approver' AS a
-		UNION ALL SELECT value FROM json_each(json, '$.approvals'))
+		UNION ALL SELECT value FROM json_each(receipts.json, '$.approvals'))
 		WHERE ? IN (a ->> 'user', (a ->> 'channel') || ':' || (a ->> 'user')))`, f.Approver)
 	return clause, args
 }

@@ -37,7 +37,7 @@ CREATE INDEX IF NOT EXISTS receipts_ts ON receipts (ts);`
 const (
 	waitForLocks  = "busy_timeout(2000)"
 	writerOptions = "mode=rw&_pragma=" + waitForLocks +
-		"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)" +
+		"&_pragma=synchronous(FULL)" +
 		"&_pragma=fullfsync(1)" + // on macOS, fsync alone does not reach the disk
 		"&_pragma=wal_autocheckpoint(512)&_pragma=journal_size_limit(4194304)"
 )
@@ -59,16 +59,35 @@ func dialWriter(f files) (*writer, error) {
 	} else if info.Mode()&0o200 == 0 {
 		return nil, errReadOnly
 	}
-	// The first switch to WAL can fail at once despite the timeout.
-	for deadline := time.Now().Add(time.Second); ; time.Sleep(10 * time.Millisecond) {
-		c, err := dial(f.db, writerOptions)
-		if err == nil {
-			return &writer{conn: c, files: f, version: -1}, nil
-		}
-		if errorCode(err) != sqlite3.SQLITE_BUSY || time.Now().After(deadline) {
-			return nil, err
-		}
+	c, err := dial(f.db, writerOptions)
+	if err != nil {
+		return nil, err
 	}
+	w := &writer{conn: c, files: f, version: -1}
+	// The first switch to WAL can fail at once despite the timeout.
+	deadline := time.Now().Add(time.Second)
+	for err = w.useWAL(); errorCode(err) == sqlite3.SQLITE_BUSY && time.Now().Before(deadline); err = w.useWAL() {
+		time.Sleep(10 * time.Millisecond)
+	}
+	if err != nil {
+		c.close()
+		return nil, err
+	}
+	return w, nil
+}
+
+// useWAL sets the journal mode, unless the file is some other database.
+func (w *writer) useWAL() error {
+	var tables, ours int
+	err := w.get(`SELECT count(*), (SELECT count(*) FROM pragma_table_info('keys') WHERE name = 'kid')
+		FROM sqlite_schema WHERE type = 'table'`, nil, &tables, &ours)
+	if err != nil {
+		return err
+	}
+	if tables > 0 && ours == 0 {
+		return advise("%s is not a %s ledger\nmove it aside, or set DAEMONSUDO_DB to another path", w.files.db, schema)
+	}
+	return w.script("PRAGMA journal_mode(WAL)")
 }
 
 // watch notes which files are ours.
