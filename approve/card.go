@@ -161,7 +161,7 @@ func (c *Card) GrantOffer() (time.Duration, string) {
 
 // GrantScope says what a grant made on this card would cover.
 func (c *Card) GrantScope() string {
-	return fmt.Sprintf("A grant covers every call of %s from this agent session that meets the same rule, whatever its arguments.", c.Summary())
+	return "A grant covers further calls with the same agent session, server, tool and rule, whatever their arguments."
 }
 
 // span writes d as gate.yaml does: 15m, not 15m0s.

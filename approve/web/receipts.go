@@ -20,8 +20,8 @@ var decisions = []string{ledger.Auto, ledger.Approved, ledger.Denied, ledger.Tim
 
 // An entry is a receipt in a few inert words.
 type entry struct {
-	Seq                                      int64
-	Time, Tool, Server, Decision, By, Result string
+	Seq                                              int64
+	Time, Tool, Server, Decision, By, Reason, Result string
 }
 
 func entryOf(stored ledger.Row) entry {
@@ -31,6 +31,7 @@ func entryOf(stored ledger.Row) entry {
 	}
 	e := entry{Seq: stored.Seq, Tool: approve.Visible(r.Tool), Server: approve.Visible(r.Server), Decision: approve.Visible(r.Decision)}
 	e.Time, _, _ = strings.Cut(approve.Visible(strings.Replace(r.TS, "T", " ", 1)), ".")
+	e.Reason = approve.Visible(r.Reason)
 	if r.Kind != "" {
 		e.Decision = "event"
 	}

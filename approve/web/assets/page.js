@@ -31,6 +31,7 @@ let lastFinished = 0;
 
 /** @param {unknown} problem nothing, to take the notice down */
 function notify(problem) {
+  if (problem instanceof DOMException) problem = `the passkey was cancelled, or is not on this device (${problem.name})`;
   write("#notice", problem instanceof Error ? problem.message : String(problem));
   all("#notice").forEach((e) => (e.hidden = !problem));
 }
@@ -77,6 +78,7 @@ function apply(update) {
   const password = one("[type=password]", added.content);
   buttons.forEach((b) => b.toggleAttribute("disabled", true));
   setTimeout(() => buttons.forEach((b) => b.toggleAttribute("disabled", false)), ARMING_MS);
+  if (alone && update.added && !one("#cards:hover")) clearFinished();
   one("#cards")?.append(added.content);
   if (alone) password?.focus();
 }

@@ -1,0 +1,93 @@
+// Package browser tests the approval page in Chromium, against the built
+// binary. With SCREENSHOTS=DIR the tests leave pictures of it there.
+package browser
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
+)
+
+// A tab is a page in a browser of its own.
+type tab struct {
+	t   *testing.T
+	in  *json.Encoder
+	out *json.Decoder
+}
+
+// newTab starts Chromium with the options of Playwright's newContext.
+func newTab(t *testing.T, options string) *tab {
+	rig.NeedModule(t, "playwright-core/package.json")
+	driver := exec.Command(rig.NeedProgram(t, "node"), "driver.mjs", rig.NeedProgram(t, "chromium"), options)
+	driver.Stderr = os.Stderr
+	in, err := driver.StdinPipe()
+	rig.Check(t, err)
+	out, err := driver.StdoutPipe()
+	rig.Check(t, err)
+	rig.Check(t, driver.Start())
+	t.Cleanup(func() {
+		in.Close()
+		driver.Wait()
+	})
+	return &tab{t, json.NewEncoder(in), json.NewDecoder(out)}
+}
+
+// run runs JavaScript that has Playwright's page, and args. It returns a
+// string result as it is, and any other as JSON.
+func (b *tab) run(code string, args ...string) string {
+	b.t.Helper()
+	rig.Check(b.t, b.in.Encode(map[string]any{"code": code, "args": args}))
+	var result struct{ Value, Error string }
+	rig.Check(b.t, b.out.Decode(&result))
+	if result.Error != "" {
+		b.t.Fatalf("%s %q: %s", code, args, result.Error)
+	}
+	return result.Value
+}
+
+func (b *tab) want(want, code string, args ...string) {
+	b.t.Helper()
+	if got := b.run(code, args...); got != want {
+		b.t.Fatalf("%s %q: got %s, want %s", code, args, got, want)
+	}
+}
+
+func (b *tab) open(address string) { b.t.Helper(); b.run(`await page.goto(args[0])`, address) }
+
+func (b *tab) click(selector string) { b.t.Helper(); b.run(`await page.click(args[0])`, selector) }
+
+// see waits until something that matches the selector is visible.
+func (b *tab) see(selector string) {
+	b.t.Helper()
+	b.run(`await page.locator(args[0]).filter({visible: true}).first().waitFor()`, selector)
+}
+
+func (b *tab) press(keys ...string) {
+	b.t.Helper()
+	b.run(`for (const key of args) await page.keyboard.press(key)`, keys...)
+}
+
+// signIn follows the link that "open" prints.
+func (b *tab) signIn(g *rig.Gate) {
+	b.t.Helper()
+	printed := g.Run("open")
+	link := regexp.MustCompile(`http://\S+`).FindString(printed.Stdout + printed.Stderr)
+	if link == "" {
+		b.t.Fatalf("open printed no link: %+v", printed)
+	}
+	b.open(link)
+}
+
+func (b *tab) screenshot(name string) {
+	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+		b.run(`await page.screenshot({path: args[0]})`, filepath.Join(dir, name+".png"))
+	}
+}
+
+// card selects the card of a tool.
+func card(tool string) string { return `.card:has(h2 > bdi:text-is("` + tool + `")) ` }

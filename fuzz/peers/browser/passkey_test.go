@@ -1,0 +1,112 @@
+package browser
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"testing"
+
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
+)
+
+// enroll gives the tab Chromium's virtual authenticator, makes a passkey on
+// it, and returns the lines that "enroll" prints.
+func (b *tab) enroll(g *rig.Gate, name string) string {
+	b.t.Helper()
+	b.run(`const cdp = await page.context().newCDPSession(page);
+		await cdp.send("WebAuthn.enable");
+		const {authenticatorId} = await cdp.send("WebAuthn.addVirtualAuthenticator", {options: {
+			protocol: "ctap2", transport: "internal", hasUserVerification: true, isUserVerified: true}});
+		page.verifyUser = (isUserVerified) => cdp.send("WebAuthn.setUserVerified", {authenticatorId, isUserVerified});
+		page.on("request", (request) => page.posted = request.postData() ?? page.posted);`)
+	command := g.Start("enroll", name)
+	b.open(command.Stderr.Expect(`(http://localhost:\S+)\s`)[1])
+	b.click("text=Make the passkey")
+	b.see("#enrolled")
+	printed := command.Wait()
+	if shown := b.run(`return page.innerText("#enrolled pre")`); printed.Code != 0 || !regexp.MustCompile(`passkey: "`+regexp.QuoteMeta(shown)+`"\n$`).MatchString(printed.Stdout) {
+		b.t.Fatalf("the page shows %s, and enroll ended with %+v", shown, printed)
+	}
+	return printed.Stdout
+}
+
+// wantSigned checks the ledger against the people that an auditor brings.
+func wantSigned(g *rig.Gate, people, pattern string) {
+	g.T.Helper()
+	if report := g.Must("verify", "--people", g.Write("people.yaml", people)); !regexp.MustCompile(pattern).MatchString(report) {
+		g.T.Errorf("verify --people does not say %q:\n%s", pattern, report)
+	}
+}
+
+func TestPasskeyInSystemMode(t *testing.T) {
+	b, g := newTab(t, `{}`), rig.New(t, askAlways)
+	people := b.enroll(g, "ops-1")
+	g.SetPolicy(askAlways + people)
+	sockets, err := os.MkdirTemp("", "sock") // short enough for a socket's path
+	rig.Check(t, err)
+	t.Cleanup(func() { os.RemoveAll(sockets) })
+	socket := filepath.Join(sockets, "gate.sock")
+	g.Env = append(g.Env, "DAEMONSUDO_DB="+g.DB, "DAEMONSUDO_SOCKET="+socket)
+	page := g.Serve("--system", "--config", g.Config, "--socket", socket).Stderr.Expect(`(http://localhost:\d+)\D`)[1]
+
+	c := g.Proxy()
+	first := c.Begin("write_a", `{"path":"a"}`)
+	b.open(page + "/pending")
+	b.want("0", `return page.locator(".card").count()`)
+	b.click("text=Sign in with a passkey")
+	b.click(card("write_a") + "[value=approve]")
+	c.WantOK(c.Reply(first))
+	signed := b.run(`return page.posted`)
+
+	// The same tool and arguments: only the call's id differs.
+	second := c.Begin("write_a", `{"path":"a"}`)
+	const waiting = ".card:not([data-decision]) "
+	b.see(".card[data-decision]")
+	b.see(waiting)
+	b.want("403", `const form = new URLSearchParams(args[0]);
+		form.set("id", await page.getAttribute(args[1], "id"));
+		return page.evaluate(async (form) => (await fetch(location.href, {method: "POST", body: new URLSearchParams(form)})).status, form.toString())`, signed, waiting)
+
+	b.run(`await page.verifyUser(false)`)
+	b.click(waiting + "[value=approve]")
+	b.see("#notice")
+	b.screenshot("system")
+	b.run(`await page.verifyUser(true)`)
+	b.click(waiting + "[value=deny]")
+	c.WantRefusal(c.Reply(second), "denied")
+
+	// Several at once, and a grant, after a reload at the bare address.
+	b.run(`await page.goto(args[0], {waitUntil: "commit"})`, page+"/pending")
+	third, fourth := c.Begin("write_b", `{}`), c.Begin("write_c", `{}`)
+	b.see(card("write_b"))
+	b.see(card("write_c"))
+	b.click("text=Select all")
+	b.click("text=Approve selected")
+	c.WantOK(c.Reply(third))
+	c.WantOK(c.Reply(fourth))
+	fifth := c.Begin("write_d", `{}`)
+	b.click(card("write_d") + "[value=grant]")
+	c.WantOK(c.Reply(fifth))
+
+	for _, r := range g.WantOutcomes("approved/ok", "denied", "approved/ok", "approved/ok", "approved/ok") {
+		if r.Approver.Channel != "passkey" || r.Approver.User != "ops-1" {
+			t.Errorf("receipt #%d names %+v", r.Seq, r.Approver)
+		}
+	}
+	wantSigned(g, people, `signed`)
+}
+
+func TestPasskeyFromALink(t *testing.T) {
+	b, g := newTab(t, `{}`), rig.New(t, askAlways)
+	people := b.enroll(g, `Zoë "on call": #1`)
+	g.SetPolicy(askAlways + people)
+	c := g.Proxy()
+	id := c.Begin("write_a", `{}`)
+	b.open(c.Link())
+	b.click("text=Use a passkey")
+	b.click("text=Approve with passkey")
+	b.see(`text=approved by Zoë "on call": #1 (passkey)`)
+	c.WantOK(c.Reply(id))
+	g.WaitCalls(1)
+	wantSigned(g, people, `signed`)
+}
