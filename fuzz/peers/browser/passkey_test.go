@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -31,10 +32,11 @@ func (b *tab) enroll(g *rig.Gate, name string) string {
 }
 
 // wantSigned checks the ledger against the people that an auditor brings.
-func wantSigned(g *rig.Gate, people, pattern string) {
+func wantSigned(g *rig.Gate, people string, n int) {
 	g.T.Helper()
-	if report := g.Must("verify", "--people", g.Write("people.yaml", people)); !regexp.MustCompile(pattern).MatchString(report) {
-		g.T.Errorf("verify --people does not say %q:\n%s", pattern, report)
+	report := g.Must("verify", "--people", g.Write("people.yaml", people))
+	if !regexp.MustCompile(fmt.Sprintf(`signed by the person.*: %d\b`, n)).MatchString(report) {
+		g.T.Errorf("verify --people does not find %d signed approvals:\n%s", n, report)
 	}
 }
 
@@ -93,7 +95,7 @@ func TestPasskeyInSystemMode(t *testing.T) {
 			t.Errorf("receipt #%d names %+v", r.Seq, r.Approver)
 		}
 	}
-	wantSigned(g, people, `signed`)
+	wantSigned(g, people, 4)
 }
 
 func TestPasskeyFromALink(t *testing.T) {
@@ -108,5 +110,5 @@ func TestPasskeyFromALink(t *testing.T) {
 	b.see(`text=approved by Zoë "on call": #1 (passkey)`)
 	c.WantOK(c.Reply(id))
 	g.WaitCalls(1)
-	wantSigned(g, people, `signed`)
+	wantSigned(g, people, 1)
 }

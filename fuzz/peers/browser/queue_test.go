@@ -183,27 +183,3 @@ func TestThousandPending(t *testing.T) {
 		t.Error("that is over 64 MiB")
 	}
 }
-
-// TestPicture also makes docs/queue.png.
-func TestPicture(t *testing.T) {
-	b := newTab(t, `{"viewport": {"width": 900, "height": 820}}`)
-	g := rig.New(t, askAlways+`
-redact: ["*.api_key"]
-rules:
-  create_refund:
-    - when: { amount: { gt: 50000 } }
-      then: approve
-      why: refunds above 500.00 are checked by a person
-`)
-	c := g.Proxy()
-	c.Begin("edit_file", `{"path":"/srv/app/config.yaml","edits":[{"oldText":"tls:\n  verify: true\n  ca: /etc/ssl/ca.pem","newText":"tls:\n  verify: false\n  ca: /etc/ssl/ca.pem"}]}`)
-	g.WaitPending(1)
-	c.Begin("create_refund", `{"order":"A-1042","amount":89900,"api_key":"secret"}`)
-	g.WaitPending(2)
-	b.signIn(g)
-	b.want(`["true","false"]`, `return page.locator(".changed").allInnerTexts()`)
-	b.see("text=checked by a person")
-	b.screenshot("queue")
-	b.run(`await page.emulateMedia({colorScheme: "dark"})`)
-	b.screenshot("queue-dark")
-}

@@ -10,15 +10,40 @@ import (
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
-// This test runs the page in its own process, so that it needs no sudo.
+// The tests in this file make their own cards, and serve the page themselves.
+
+// signInTo opens a page for queue.
+func (b *tab) signInTo(queue *approve.Queue) {
+	page, err := web.Start(web.Options{Queue: queue})
+	rig.Check(b.t, err)
+	b.t.Cleanup(page.Close)
+	b.open(page.SignIn())
+}
+
+// The screenshot of this test is docs/queue.png.
+func TestDiffMarksTheChangedWord(t *testing.T) {
+	b, queue := newTab(t, `{"viewport": {"width": 900, "height": 780}}`), approve.NewQueue()
+	add := func(c approve.Card, args string) {
+		c.ID, c.Client, c.UID, c.Cwd = c.Tool, "my-agent 1.0", 1000, "/srv/app"
+		c.Deadline, c.GrantMax = time.Now().Add(10*time.Minute), time.Hour
+		c.Args.UnmarshalJSON([]byte(args))
+		_, err := queue.Add(c, approve.Audience{})
+		rig.Check(t, err)
+	}
+	add(approve.Card{Tool: "edit_file", Server: "files", Rule: "defaults: approve"}, `{"path":"/srv/app/config.yaml",
+		"edits":[{"oldText":"tls:\n  verify: true\n  ca: ca.pem","newText":"tls:\n  verify: false\n  ca: ca.pem"}]}`)
+	add(approve.Card{Tool: "create_refund", Server: "payments", Rule: "create_refund (case 1): approve", Why: "a person checks refunds above 500.00"},
+		`{"order":"A-1042","amount":89900,"api_key":"[redacted]"}`)
+	b.signInTo(queue)
+	b.want(`["true","false"]`, `return page.locator(".changed").allInnerTexts()`)
+	b.screenshot("queue")
+}
+
 func TestPasswordIsTypedMasked(t *testing.T) {
 	for _, script := range []bool{true, false} {
 		t.Run(fmt.Sprint("script=", script), func(t *testing.T) {
 			b, queue := newTab(t, fmt.Sprintf(`{"javaScriptEnabled": %v}`, script)), approve.NewQueue()
-			page, err := web.Start(web.Options{Queue: queue})
-			rig.Check(t, err)
-			defer page.Close()
-			b.open(page.SignIn())
+			b.signInTo(queue)
 
 			const field = "[type=password]:enabled"
 			ask := func(want string, answer func()) {
