@@ -59,11 +59,11 @@ func TestPasskeyInSystemMode(t *testing.T) {
 	b.click(card("write_a") + "[value=approve]")
 	c.WantOK(c.Reply(first))
 	signed := b.run(`return page.posted`)
+	b.see(`#total:text-is("0")`)
 
 	// The same tool and arguments: only the call's id differs.
 	second := c.Begin("write_a", `{"path":"a"}`)
 	const waiting = ".card:not([data-decision]) "
-	b.see(".card[data-decision]")
 	b.see(waiting)
 	b.want("403", `const form = new URLSearchParams(args[0]);
 		form.set("id", await page.getAttribute(args[1], "id"));
