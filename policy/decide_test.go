@@ -168,9 +168,10 @@ func TestConditions(t *testing.T) {
 
 		{`a: {runs: git push}`, `{"a":"git push origin"}`, yes},
 		{`a: {runs: git push}`, `{"a":"echo 'git push'"}`, no},
-		{`a: {runs: git push}`, `{"a":"# nothing"}`, no},
+		{`a: {runs: git push}`, `{"a":"# nothing"}`, doubt},
 		{`a: {runs: git push}`, `{"a":"git push; id"}`, generous},
 		{`a: {runs: git push}`, `{"a":"/tmp/git -C x push"}`, generous},
+		{`a: {runs: git push}`, `{"a":"PATH=.; git push"}`, generous},
 		{`a: {runs: git push}`, `{"a":"git push > file"}`, generous},
 		{`a: {runs: git push}`, `{"a":"echo 'open"}`, doubt},
 		{`a: {runs: git push}`, `{"a":7}`, doubt},

@@ -248,17 +248,21 @@ func (j *judge) read(line string) shell.Script {
 	return j.script
 }
 
-// unread returns the outcome of the part of a text that a reader could not
-// follow, or, with no doubt, of a text that holds nothing to judge.
-func (j *judge) unread(checks []check, doubt string) outcome {
+// withUnread returns the outcomes in s, and an undecided one if a reader could
+// not follow all of the text or found nothing in it.
+func (j *judge) withUnread(s set, checks []check, doubt string) []outcome {
 	if doubt != "" {
-		doubt = "cannot be followed: " + doubt
+		doubt = "cannot be followed (" + doubt + ")"
+	} else if s.all == nil {
+		doubt = "holds no command or statement"
+	} else {
+		return s.all
 	}
 	o := j.blank()
 	for _, c := range checks {
 		j.note(o, c, false, doubt)
 	}
-	return o
+	return append(s.all, o)
 }
 
 func (j *judge) commands(checks []check, line string) []outcome {
@@ -280,10 +284,7 @@ func (j *judge) commands(checks []check, line string) []outcome {
 		}
 		j.add(&s, o)
 	}
-	if script.Doubt != "" || s.all == nil {
-		j.add(&s, j.unread(checks, script.Doubt))
-	}
-	return s.all
+	return j.withUnread(s, checks, script.Doubt)
 }
 
 func might(command shell.Command, patterns []shell.Pattern) (holds bool, doubt string) {
@@ -309,11 +310,5 @@ func (j *judge) statements(checks []check, text string) []outcome {
 		}
 		j.add(&s, o)
 	}
-	if doubt == "" && s.all == nil {
-		doubt = "it holds no statement"
-	}
-	if doubt != "" {
-		j.add(&s, j.unread(checks, doubt))
-	}
-	return s.all
+	return j.withUnread(s, checks, doubt)
 }

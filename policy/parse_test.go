@@ -117,7 +117,6 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 	want := load(t, everyKey)
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(everyKey, "\n", "\r\n"),
-		"CR":               strings.ReplaceAll(everyKey, "\n", "\r"),
 		"byte-order mark":  "\ufeff" + everyKey,
 		"trailing spaces":  strings.ReplaceAll(everyKey, "\n", " \t \n"),
 		"no final newline": strings.TrimSpace(everyKey),
@@ -144,6 +143,7 @@ func TestFaultsNameTheirPlaceAndCause(t *testing.T) {
 		{string(wide), "1, column 1", "UTF-16"},
 		{string(wide[2:]), "1, column 1", "UTF-16"},
 		{"defaults: auto # \xe9", "1, column 18", "UTF-8"},
+		{"# off:\rdefaults: auto", "1, column 7", "CR alone"},
 		{"rules:\n\ta: auto", "2, column 1", "tab"},
 		{"rules:\n\u00a0\u00a0a: auto", "2, column 1", "non-breaking space"},
 		{"redact: [“*.a”]", "1, column 10", "smart quote"},

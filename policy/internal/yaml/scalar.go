@@ -153,7 +153,9 @@ func (p *parser) quoted(parent int) *Node {
 			return n
 		case c == '\\' && quote == '"' && isBreak(p.peek(1)):
 			p.advance(1)
-			text.WriteString(strings.TrimPrefix(fold(), " "))
+			if fold() != " " {
+				p.fail("YAML readers disagree on a blank line after \\\nremove one of them")
+			}
 		case c == '\\' && quote == '"':
 			text.WriteRune(p.escape())
 		default:
@@ -188,11 +190,11 @@ func (p *parser) blockScalar(parent int) *Node {
 	if parent < 0 {
 		p.fail("expected \"key: value\"")
 	}
-	chomp, indent := p.blockHeader(parent)
+	chomp, indent := p.blockHeader(), 0
 	var text strings.Builder
 	breaks, longestBlank, lastFolds := 0, 0, false // breaks since the last line of text
 	for p.peek(0) != end {
-		line, _, ended := strings.Cut(p.src[p.pos:], "\n")
+		line, _, _ := strings.Cut(p.src[p.pos:], "\n")
 		spaces := len(line) - len(strings.TrimLeft(line, " "))
 		if spaces < len(line) && indent == 0 && spaces > parent {
 			if indent = spaces; longestBlank > indent {
@@ -213,9 +215,8 @@ func (p *parser) blockScalar(parent int) *Node {
 			text.WriteString(strings.Repeat("\n", breaks) + line[indent:])
 			breaks, lastFolds = 0, folds
 		}
-		if p.advance(len(line) + 1); ended {
-			breaks++
-		}
+		p.advance(len(line) + 1)
+		breaks++
 	}
 	if chomp == '-' || chomp != '+' && text.Len() == 0 {
 		breaks = 0
@@ -230,22 +231,16 @@ func (p *parser) blockScalar(parent int) *Node {
 	return n
 }
 
-// blockHeader reads the line that begins a block scalar. It returns the sign
-// that says what becomes of final line breaks, and the stated indentation or 0.
-func (p *parser) blockHeader(parent int) (chomp byte, indent int) {
-	for {
+// blockHeader reads the line that begins a block scalar, and returns the sign
+// that says what becomes of final line breaks, or 0.
+func (p *parser) blockHeader() (chomp byte) {
+	if p.advance(1); p.peek(0) == '+' || p.peek(0) == '-' {
+		chomp = p.peek(0)
 		p.advance(1)
-		if c := p.peek(0); chomp == 0 && (c == '+' || c == '-') {
-			chomp = c
-		} else if indent == 0 && '1' <= c && c <= '9' {
-			indent = parent + int(c-'0')
-		} else {
-			break
-		}
 	}
 	if !p.lineEnds() {
-		p.fail("unexpected text after | or >\nbegin the text on the next line, or put the whole value in quotes")
+		p.fail("unexpected text after | or >, where only + or - may stand\nbegin the text on the next line, or put the whole value in quotes")
 	}
 	p.advance(1)
-	return chomp, indent
+	return chomp
 }

@@ -4,8 +4,8 @@
 //
 // Whatever it accepts means what the YAML specification says. The rest is an
 // error with a line and column: anchors, aliases, tags, merge keys, keys that
-// are not scalars, repeated keys, a second document, and numbers on whose
-// value YAML versions disagree.
+// are not scalars, repeated keys, a second document, a stated indentation
+// after | or >, and the forms on whose meaning YAML readers disagree.
 package yaml
 
 import (
@@ -62,7 +62,7 @@ func Parse(text []byte) (root *Node, err error) {
 		}
 	}()
 	src := strings.TrimPrefix(string(text), "\ufeff")
-	src = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(src)
+	src = strings.TrimSuffix(strings.ReplaceAll(src, "\r\n", "\n"), "\n") + "\n"
 	p := &parser{src: src, cursor: cursor{line: 1}}
 	p.checkCharacters()
 	return p.document(), nil
@@ -131,6 +131,9 @@ func (p *parser) checkCharacters() {
 	for i, r := range p.src {
 		switch {
 		case r == '\n' || r == '\t' || ' ' <= r && r <= '~':
+		case r == '\r':
+			p.advance(i)
+			p.fail("a line ends in CR alone\nsave the file with LF or CRLF line endings")
 		case r == utf8.RuneError && !strings.HasPrefix(p.src[i:], "\ufffd"):
 			p.advance(i)
 			p.fail("the file is not valid UTF-8\nsave it as UTF-8")
@@ -347,21 +350,22 @@ func (p *parser) key(seen map[string]*Node, inFlow bool) *Node {
 func (p *parser) flow(parent int, inFlow bool) *Node {
 	switch p.peek(0) {
 	case '[':
-		return p.flowCollection(parent, List, ']')
+		return p.flowCollection(parent, List, ']', inFlow)
 	case '{':
-		return p.flowCollection(parent, Map, '}')
+		return p.flowCollection(parent, Map, '}', inFlow)
 	case '"', '\'':
 		return p.quoted(parent)
 	}
 	return p.plain(parent, inFlow)
 }
 
-func (p *parser) flowCollection(parent int, kind Kind, closer byte) *Node {
+func (p *parser) flowCollection(parent int, kind Kind, closer byte, nested bool) *Node {
 	n := p.open(kind)
 	defer p.close()
 	next := func() byte {
 		p.skipToContent()
-		if p.indent() < 0 || p.indent() <= parent && p.peek(0) != closer {
+		// The outermost bracket may close under its key, as in JSON.
+		if p.indent() < 0 || p.indent() <= parent && (nested || p.peek(0) != closer || p.indent() < parent) {
 			failAt(n, "this bracket is not closed\nadd the missing %q, and indent the lines before it", closer)
 		}
 		return p.peek(0)

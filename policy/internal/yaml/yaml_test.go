@@ -46,7 +46,7 @@ func TestAccepted(t *testing.T) {
 		"a: \"x \n  y\\\n  z\"":                  `{"a": "x yz"}`,
 		"a: |\n  x\n   # y\n\nb: |-\n  z\n":      `{"a": "x\n # y\n", "b": "z"}`,
 		"a: >+\n  x\n  y\n\n  z\n   i\n\n# c":    `{"a": "x y\nz\n i\n\n"}`,
-		"- |1\n  x\n- >\n- y":                    `[" x\n", "", "y"]`,
+		"- |\n  x\n- >\n- y":                     `["x\n", "", "y"]`,
 		"?a: -x":                                 `{"?a": "-x"}`,
 	} {
 		if n, err := Parse([]byte(text)); err != nil || flowText(n) != want {
@@ -86,6 +86,7 @@ func TestRefused(t *testing.T) {
 		`a: "\ud800"`:            "1, column 5: unknown escape",
 		"a: 0644":                "1, column 4: YAML readers disagree",
 		"a: .inf":                "1, column 4: YAML readers disagree",
+		"a: |2\n  x":             "1, column 5: unexpected text after |",
 		"a: | x":                 "1, column 6: unexpected text after |",
 		"# \u2028a: 1":           "1, column 3: control or invisible",
 		"a: 'x\u202e'":           "1, column 6: control or invisible",
@@ -112,7 +113,7 @@ func FuzzSubset(f *testing.F) {
 			if m == nil || n != nil {
 				t.Fatalf("got %v and %v", n, err)
 			}
-			if line, _ := strconv.Atoi(m[1]); line > 1+strings.Count(text, "\n")+strings.Count(text, "\r") {
+			if line, _ := strconv.Atoi(m[1]); line > 2+strings.Count(text, "\n") {
 				t.Fatalf("there is no such line: %v", err)
 			}
 			return
