@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/daemonsudo/daemonsudo/approve"
+	"github.com/daemonsudo/daemonsudo/gate/internal/door"
+	"github.com/daemonsudo/daemonsudo/policy"
+)
+
+func init() {
+	register(command{"check", "[--config F] [--json] [-- CMD...]", "lint a policy and run its tests; with a server, list its tools' verdicts", runCheck})
+}
+
+// readPolicy reads the file that a proxy would. A file that is there but is
+// invalid is a "no".
+func readPolicy(config string) (door.File, error) {
+	file, err := door.ReadPolicy(config)
+	if errors.As(err, new(door.InvalidError)) {
+		return file, refusal{err}
+	}
+	return file, err
+}
+
+func runCheck(args []string) error {
+	flags := newFlags("check")
+	config := flags.String("config", "", "check `F` in place of ./gate.yaml")
+	asJSON := flags.Bool("json", false, "list the server's tools as JSON, one a line")
+	var server []string
+	dashes := slices.Index(args, "--")
+	if dashes >= 0 {
+		args, server = args[:dashes], args[dashes+1:]
+	}
+	words, err := parse(flags, args, 0, len(args))
+	switch {
+	case err != nil:
+		return err
+	case len(words) > 1 || len(words) == 1 && *config != "":
+		return fmt.Errorf("unexpected argument %q\nput \"--\" before a server's command", words[len(words)-1])
+	case len(server) == 0 && (dashes >= 0 || *asJSON):
+		return errors.New("no server is named\nwrite its command after \"--\"")
+	case len(words) == 1:
+		*config = words[0]
+	}
+	file, err := readPolicy(*config)
+	if err != nil {
+		return err
+	}
+	if file.Path == "" && len(server) == 0 {
+		return errors.New("there is no gate.yaml in this folder\nname one with --config, or write one with \"daemonsudo init\"")
+	}
+
+	report := os.Stdout
+	if *asJSON {
+		report = os.Stderr
+	}
+	warnings := file.Policy.Lint()
+	for _, warning := range warnings {
+		fmt.Fprintf(report, "warning: %s\n", warning)
+	}
+	if file.Path == "" {
+		fmt.Fprintln(report, "there is no gate.yaml in this folder, so every call would need approval")
+	} else {
+		fmt.Fprintf(report, "✓ %s is valid (tests passed: %d, warnings: %d)\n", file.Path, file.Policy.Tests(), len(warnings))
+	}
+	if len(server) == 0 {
+		return nil
+	}
+	tools, err := listTools(server, door.ChildEnviron(file.Policy))
+	if err != nil {
+		return err
+	}
+	if err := printTools(file.Policy, tools, *asJSON); err != nil {
+		return err
+	}
+	if unmatched := file.Policy.Unmatched(tools); len(unmatched) > 0 {
+		fmt.Fprintf(report, "\nrules that match none of these tools: %s\n", strings.Join(unmatched, ", "))
+	}
+	return nil
+}
+
+// printTools gives each tool's verdict on a call with no arguments, and the
+// cases by which arguments could change it.
+func printTools(p *policy.Policy, tools []string, asJSON bool) error {
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if !asJSON {
+		fmt.Fprintf(table, "\nTOOL\tVERDICT\tRULE\n")
+	}
+	for _, tool := range tools {
+		call := policy.Call{Door: "proxy", Tool: tool}
+		v, rules := p.Decide(call), p.Rules(call)
+		if asJSON {
+			row := map[string]any{"id": tool, "action": v.Action, "rule": v.Rule, "tried": rules}
+			if err := json.NewEncoder(os.Stdout).Encode(row); err != nil {
+				return err
+			}
+			continue
+		}
+		verdict := string(v.Action)
+		if len(rules) > 1 {
+			verdict = "by arguments"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", cmp.Or(approve.Visible(tool), `""`), verdict, strings.Join(rules, "; "))
+	}
+	return table.Flush()
+}
