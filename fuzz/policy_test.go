@@ -72,6 +72,19 @@ func TestInitOverwritesNothing(t *testing.T) {
 	}
 }
 
+func TestPolicyManualsExamplesCheck(t *testing.T) {
+	g := rig.New(t, "defaults: deny")
+	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "policy.md"))
+	rig.Check(t, err)
+	examples := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	if len(examples) == 0 {
+		t.Fatal("the page has no example")
+	}
+	for _, example := range examples {
+		policyExpect(t, g.Run("check", g.Write("example.yaml", example[1])), 0, "warnings: 0")
+	}
+}
+
 func TestCheckExitStatus(t *testing.T) {
 	g := rig.New(t, "defaults: deny")
 	policyExpect(t, g.Run("check"), 2, "no gate.yaml")
@@ -121,7 +134,7 @@ channels: { telegram: { token_env: BOT, allowed_users: [1] } }
 	server := g.Write("server.sh", policyServer)
 	for _, handshake := range []string{"old", "new"} {
 		r := g.Run("check", "--", "sh", server, handshake)
-		policyExpect(t, r, 0, `read_a +auto +read_\*: auto`, `write +by arguments +write \(case 1\): auto; defaults: approve`,
+		policyExpect(t, r, 0, `read_a +auto +read_\*: auto`, `write +auto or approve +write \(case 1\): auto; defaults: approve`,
 			`match none of these tools: drop_\*\n`, `starting with \[\] and \[kept\]`)
 		if strings.Contains(r.Stdout, "\x1b") {
 			t.Error("a tool's name reached the terminal raw")

@@ -86,8 +86,8 @@ func runCheck(args []string) error {
 	return nil
 }
 
-// printTools gives each tool's verdict on a call with no arguments, and the
-// cases by which arguments could change it.
+// printTools gives each tool's cases and what they can say. In JSON, "action"
+// is the verdict on a call with no arguments.
 func printTools(p *policy.Policy, tools []string, asJSON bool) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	if !asJSON {
@@ -103,10 +103,13 @@ func printTools(p *policy.Policy, tools []string, asJSON bool) error {
 			}
 			continue
 		}
-		verdict := string(v.Action)
-		if len(rules) > 1 {
-			verdict = "by arguments"
+		var possible []string
+		for _, action := range []policy.Action{policy.Auto, policy.Approve, policy.Deny} {
+			if slices.ContainsFunc(rules, func(rule string) bool { return strings.HasSuffix(rule, ": "+string(action)) }) {
+				possible = append(possible, string(action))
+			}
 		}
+		verdict := strings.Join(possible, " or ")
 		fmt.Fprintf(table, "%s\t%s\t%s\n", cmp.Or(approve.Visible(tool), `""`), verdict, strings.Join(rules, "; "))
 	}
 	return table.Flush()
