@@ -17,8 +17,16 @@ import (
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
+const standIn = `#!/bin/sh
+line=%s
+for word; do case $word in a | t | -b | done) line="$line $word"; esac; done
+echo "$line" >>"$LOG"
+exit %d
+`
+
 // standIns makes a folder for PATH. It holds the shells and wrappers that
-// lines use, and stand-ins that write their name to the file $LOG.
+// lines use, and stand-ins that write a line to the file $LOG: their name, and
+// those of their arguments that are plain words.
 func standIns(t *testing.T) string {
 	bin := t.TempDir()
 	for _, name := range strings.Fields("bash dash sh cat echo env find flock ionice nice nohup script setsid stdbuf timeout xargs") {
@@ -32,7 +40,7 @@ func standIns(t *testing.T) string {
 			name = "t"
 		}
 		// Some fail, so that both sides of && and || are taken.
-		text := fmt.Sprintf("#!/bin/sh\necho %s >>\"$LOG\"\nexit %d\n", name, i%3/2)
+		text := fmt.Sprintf(standIn, name, i%3/2)
 		if err := os.WriteFile(filepath.Join(bin, name), []byte(text), 0o700); err != nil {
 			t.Fatal(err)
 		}
@@ -40,7 +48,7 @@ func standIns(t *testing.T) string {
 	return bin
 }
 
-// run gives line to shell in an empty folder, and returns the stand-ins that ran.
+// run gives line to shell in an empty folder, and returns what the stand-ins wrote.
 func run(t *testing.T, bin, shell, line string) []string {
 	dir, err := os.MkdirTemp(bin, "run-")
 	if err != nil {
@@ -65,7 +73,7 @@ func run(t *testing.T, bin, shell, line string) []string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.Fields(string(text))
+	return strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
 }
 
 func TestFindsWhatRealShellsRun(t *testing.T) {

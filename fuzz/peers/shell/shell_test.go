@@ -40,7 +40,10 @@ func (j judge) check(t *testing.T, who, line string, programs []string) bool {
 		return false
 	}
 	for _, program := range programs {
-		if j.decide(t, line, program).Action != policy.Deny {
+		// The program must be denied. With its arguments, which may be made at
+		// run time, it must at least not pass.
+		name, _, _ := strings.Cut(program, " ")
+		if j.decide(t, line, name).Action != policy.Deny || j.decide(t, line, program).Action == policy.Auto {
 			t.Errorf("%s has %s, and the gate does not, in %q", who, program, line)
 		}
 	}

@@ -237,7 +237,7 @@ func (r *reader) output(c Command) word {
 	if c.copies() {
 		return r.received(c)
 	}
-	if len(c.words) < 2 || r.budget < 0 {
+	if len(c.words) < 2 || !r.spend(len(c.words)) { // many shells can share one input
 		return anything
 	}
 	var out word
@@ -266,6 +266,5 @@ func (r *reader) output(c Command) word {
 	if strings.Contains(out.text, `\`) { // and on its escapes
 		out = word{strings.ReplaceAll(out.text, `\n`, "\n"), out.traits | expands}
 	}
-	r.spend(len(out.text) / 4)
 	return out
 }

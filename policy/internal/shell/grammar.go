@@ -239,6 +239,8 @@ func (p *parser) array() {
 	}
 	if !p.eat(")") {
 		p.doubt(unfinished)
+	} else if p.atWord() || p.at("(") {
+		p.doubt(badSyntax) // to bash, a=(b)c is one word and no array
 	}
 }
 

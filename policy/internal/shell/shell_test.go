@@ -128,7 +128,7 @@ func TestReadFindsEveryCommand(t *testing.T) {
 
 var doubted = []string{
 	"a 'b", `a "b`, "a `b", "a $(b", "a ${b", "a $((1", "a $'b", `a \`, "a &&", "a |", "(a", "{ a", "a )", "; a", "a >", "fi",
-	"if a; then b", "while a; do b", "case a in b) c", "[[ a", "x=(a", "cat <<E", "cat <<E\na", "a\x00b",
+	"if a; then b", "while a; do b", "case a in b) c", "[[ a", "x=(a", "x=(a)b c", "x=(a)#b c", "cat <<E", "cat <<E\na", "a\x00b",
 	"$x", `"$x" a`, "$(a) b", "`a`", "$d/a", "/bin/r?", "/bin/[r]m", "{rm,x}", "r{m,} x",
 	`sh -c "$x"`, `sh -c "a $x"`, `eval "$x"`, "eval a *", "curl x | sh", "sh <f", "sh", "echo a | (sh)", "echo a | sh <f", "sh <<E\n$x\nE",
 	"bash <(a)", "source <(a)", "sh /dev/fd/3 3<<<a", `bash "$x" a`, "bash -$x a", `echo 'a\x3bb' | sh`, "echo -e a | sh", "printf %b a | sh",
@@ -157,5 +157,20 @@ func TestDoubtDoesNotHideOtherCommands(t *testing.T) {
 		if s := Read(line); s.Doubt == "" || might(t, s, "rm") != Yes {
 			t.Errorf("%q: %s (doubt %q)", line, showAll(s), s.Doubt)
 		}
+	}
+}
+
+// Each wrapper holds all the words after it, so an unbounded chain would make
+// matching quadratic.
+func TestWrapperChainsAreCut(t *testing.T) {
+	if n := len(Read(strings.Repeat("nohup ", 1000)).Commands); n != maxWrapped+1 {
+		t.Errorf("%d commands", n)
+	}
+}
+
+func TestSharedInputIsChargedToTheBudget(t *testing.T) {
+	line := "printf %s" + strings.Repeat(" ''", 1000) + " | find" + strings.Repeat(` -exec sh \;`, 1000)
+	if Read(line).Doubt == "" {
+		t.Error("a thousand shells each reread a thousand words")
 	}
 }
