@@ -17,6 +17,7 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
 	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
 	"github.com/daemonsudo/daemonsudo/gate/internal/host"
+	"github.com/daemonsudo/daemonsudo/gate/internal/install"
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
@@ -140,7 +141,7 @@ func runStatus(args []string) error {
 	if err != nil && !errors.Is(err, client.ErrNoDaemon) {
 		return err
 	}
-	s.Agents = wiredAgents()
+	s.Agents = install.Wired()
 	if *asJSON {
 		if err == nil {
 			err = json.NewEncoder(os.Stdout).Encode(s)
@@ -171,5 +172,3 @@ func runStatus(args []string) error {
 	row("leaves open", s.Open...)
 	return err
 }
-
-func wiredAgents() []string { return nil }

@@ -171,24 +171,33 @@ func (d *Door) do(op string, request any, body []byte) error {
 
 // Close waits a little for the door's receipts to be written, and disconnects.
 func (d *Door) Close() {
-	d.mu.Lock()
-	l := d.link
-	d.closed = true
-	d.mu.Unlock()
-	if l == nil {
-		return
-	}
-	defer l.Close()
 	ctx, done := context.WithTimeout(context.Background(), 5*time.Second)
 	defer done()
 	go func() {
 		defer done()
 		d.sending.Wait()
 		if d.Kind != "hook" { // whose every request is on disk before its answer
-			l.Do(ctx, "detach", nil, nil)
+			d.detach(ctx)
 		}
 	}()
 	<-ctx.Done()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.closed = true; d.link != nil {
+		d.link.Close()
+	}
+}
+
+func (d *Door) detach(ctx context.Context) {
+	d.mu.Lock()
+	l, missed := d.link, d.missed
+	d.mu.Unlock()
+	if missed > 0 { // the last chance to have those refusals counted
+		l, _ = d.connect()
+	}
+	if l != nil {
+		l.Do(ctx, "detach", nil, nil)
+	}
 }
 
 // Announce tells the user, on stderr, that a call waits.
