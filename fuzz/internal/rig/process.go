@@ -21,6 +21,10 @@ func (g *Gate) Command(args ...string) *exec.Cmd { return g.Program(g.Bin, args.
 func (g *Gate) Program(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = g.Dir, slices.Clone(g.Env)
+	if slices.Contains(args, "--system") && slices.Contains(args, "--socket") {
+		// Or a daemon on a scratch socket would keep the machine's ledger.
+		cmd.Env = slices.Insert(cmd.Env, 0, "DAEMONSUDO_DB="+g.DB)
+	}
 	if g.Adjust != nil {
 		g.Adjust(cmd)
 	}
