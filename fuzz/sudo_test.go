@@ -40,16 +40,21 @@ type sudoCase struct {
 
 const sudoAll = "USER ALL=(ALL) ALL"
 
+func enterSudoJail(t *testing.T) (j *jail.Jail, bin string) {
+	rig.NeedProgram(t, "sudo")
+	if j = jail.Enter(t); j != nil {
+		bin = j.Install(rig.Binary(t))
+	}
+	return j, bin
+}
+
 // runSudoCases gives each case an account of its own in one jail. Afterwards
 // the password must be in no file.
 func runSudoCases(t *testing.T, cases []sudoCase) {
-	rig.NeedProgram(t, "sudo")
-	bin := rig.Binary(t)
-	j := jail.Enter(t)
+	j, bin := enterSudoJail(t)
 	if j == nil {
 		return
 	}
-	bin = j.Install(bin)
 	var lines []string
 	for i, c := range cases {
 		account := j.Account(fmt.Sprint("sudoer", i), sudoCanary)
@@ -241,6 +246,9 @@ func TestSudoPasswords(t *testing.T) {
 			s.term.Type("\r")
 			s.want(s.door.Reply(id), "did not run: .*declined")
 			s.exec("ls -A", sudoCanary, `^exit status: 0\n$`)
+			if log := s.sudoLog(); len(log) != 1 {
+				t.Errorf("sudo logged a failed attempt: %q", log)
+			}
 		}},
 		{"expiry", sudoAll, "sudo: {ttl: 2s}", func(t *testing.T, s *sudoer) {
 			s.exec("true", sudoCanary, "exit status: 0")
@@ -273,6 +281,14 @@ func TestSudoPasswords(t *testing.T) {
 		{"timestamp_timeout=0", "Defaults:USER timestamp_timeout=0, lecture=always\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
 			s.exec("id -u", sudoCanary, `^exit status: 0\nstdout:\n0\n$`)
 			s.exec("id -u", "", `^exit status: 0\nstdout:\n0\n$`)
+		}},
+		{"slow to ask", "Defaults:USER pam_service=slow\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
+			const slow = "auth optional pam_exec.so /bin/sleep 1.2\n@include common-auth\n@include common-account\n@include common-session-noninteractive\n"
+			rig.Check(t, os.WriteFile("/etc/pam.d/slow", []byte(slow), 0o644))
+			s.exec("sh -c 'echo once >>ran; cat - ran'", sudoCanary, `^exit status: 0\nstdout:\nonce\n$`)
+		}},
+		{"requiretty", "Defaults:USER requiretty\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
+			s.exec("true", "", `^exit status: 1\nstderr:\n.*tty`)
 		}},
 		{"no ticket is left", "Defaults:USER timestamp_type=global\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
 			s.exec("true", sudoCanary, "exit status: 0")
@@ -358,6 +374,11 @@ func TestSudoEndsTheGroup(t *testing.T) {
 			s.want(s.door.Reply(id), "timed out after 3s; .*"+killed+"\nstdout:\nstarted")
 			s.wantEnded(pid, "approved/error", killed)
 		}},
+		{"timeout while sudo logs input and output", "Defaults:USER log_input, log_output, !compress_io\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
+			id, pid := s.family(2000, sudoCanary)
+			s.want(s.door.Reply(id), killed)
+			s.wantEnded(pid, "approved/error", killed)
+		}},
 		{"timeout with NOPASSWD", "USER ALL=(ALL) NOPASSWD: ALL", "", func(t *testing.T, s *sudoer) {
 			id, pid := s.family(2000, "")
 			s.want(s.door.Reply(id), killed)
@@ -436,6 +457,12 @@ rules:
 				t.Error("a card was shown, or sudo ran")
 			}
 		}},
+		{"the guard points here", sudoAll, "", func(t *testing.T, s *sudoer) {
+			r := s.Hook(map[string]any{"hook_event_name": "PreToolUse", "session_id": "s", "cwd": s.Dir, "tool_name": "Bash", "tool_input": sudoArgs("sudo id")}).Wait()
+			if said := r.Stdout + r.Stderr; !strings.Contains(said, "sudo_exec") {
+				t.Errorf("the hook said %q", said)
+			}
+		}},
 		{"bad arguments", sudoAll, "", func(t *testing.T, s *sudoer) {
 			s.attend()
 			cases := map[string]string{
@@ -464,16 +491,14 @@ rules:
 }
 
 func TestSudoInSystemMode(t *testing.T) {
-	rig.NeedProgram(t, "sudo")
-	bin := rig.Binary(t)
-	j := jail.Enter(t)
+	j, bin := enterSudoJail(t)
 	if j == nil {
 		return
 	}
 	agent, person := j.Account("agent", sudoCanary), j.Account("person", "")
 	j.Sudoers("agent ALL=(ALL) ALL, NOPASSWD: /usr/bin/id")
 	s := &sudoer{Gate: rig.New(t, fmt.Sprintf("people: {p: {uid: %d}}", person.UID)), t: t, account: agent}
-	s.Bin, s.Env = j.Install(bin), append(s.Env, "DAEMONSUDO_SOCKET=/run/gate.sock", "DAEMONSUDO_DB="+s.DB)
+	s.Bin, s.Env = bin, append(s.Env, "DAEMONSUDO_SOCKET=/run/gate.sock", "DAEMONSUDO_DB="+s.DB)
 	s.Serve("--system", "--config", s.Config, "--socket", "/run/gate.sock")
 	s.Adjust = agent.Adopt
 	s.door = s.Connect(s.Command("sudo"))
