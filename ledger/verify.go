@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -74,6 +75,8 @@ func invalid(seq int64, format string, args ...any) error {
 
 // Verify checks the whole ledger. If it is not valid, the error is an *Invalid.
 func (r *Reader) Verify(o VerifyOptions) (report *Report, err error) {
+	indexes := make(chan error)
+	go func() { indexes <- checkIndexes(r.files.db) }()
 	err = r.snapshot(func() (err error) {
 		report, err = verify(o, r.items)
 		if isDamage(err) {
@@ -81,9 +84,9 @@ func (r *Reader) Verify(o VerifyOptions) (report *Report, err error) {
 		} else if err != nil {
 			return err
 		}
-		return r.verifyFile(report)
+		return r.noteFile(report)
 	})
-	if err != nil {
+	if err = cmp.Or(err, <-indexes); err != nil {
 		return nil, err
 	}
 	return report, nil
@@ -140,15 +143,26 @@ func (r *Reader) items(emit func(*item) error) error {
 	return emit(&item{checkpoint: stored, isHead: true})
 }
 
-// verifyFile checks what only a SQLite file has.
-func (r *Reader) verifyFile(report *Report) error {
-	// A doctored index could hide receipts from a filter.
-	var soundness string
-	if err := r.db.get("PRAGMA integrity_check(receipts)", nil, &soundness); isDamage(err) || err == nil && soundness != "ok" {
-		return invalid(0, "the file is damaged: SQLite's integrity check says %q", soundness)
-	} else if err != nil {
+// checkIndexes has SQLite compare the indexes with the rows, since a doctored
+// index could hide receipts from a filter.
+func checkIndexes(path string) error {
+	r, err := OpenReader(path)
+	if err != nil {
 		return err
 	}
+	defer r.Close()
+	return r.snapshot(func() error {
+		var verdict string
+		err := r.db.get("PRAGMA integrity_check(receipts)", nil, &verdict)
+		if isDamage(err) || err == nil && verdict != "ok" {
+			return invalid(0, "the file is damaged: SQLite's integrity check says %.200q", verdict)
+		}
+		return err
+	})
+}
+
+// noteFile adds to a report what only a SQLite file can tell.
+func (r *Reader) noteFile(report *Report) error {
 	var secrets, open int
 	if err := r.db.get("SELECT count(*) FROM keys WHERE secret_hex != ''", nil, &secrets); err != nil {
 		return err

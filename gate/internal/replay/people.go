@@ -39,6 +39,12 @@ func (a *Auditor) checkApprovers(r *ledger.Receipt, text []byte) error {
 		}
 	}
 	if r.Decision != ledger.Approved {
+		// A hook's call can be dropped after it has lent its yes; a no lends nothing.
+		if len(deciders) > 0 && a.strict() {
+			y := yesOf(r)
+			y.refused = r.Decision == ledger.Denied
+			a.yeses[r.ID] = y
+		}
 		return nil
 	}
 	if a.People != nil && len(deciders) == 0 {
@@ -90,8 +96,8 @@ func (a *Auditor) checkAssertion(r *ledger.Receipt, by ledger.Approver, text []b
 	verify := func(decision string) error {
 		return by.Passkey.Verify(passkey, ledger.Challenge(r.ChainID, r.ID, r.Tool, r.ArgsHash, r.GateHash, decision))
 	}
-	// A call that did not run may still hold a yes: one short of a quorum, or too late.
-	if !ran(r) && verify(ledger.Denied) == nil {
+	// A denied call may hold yeses too, short of a quorum.
+	if r.Decision == ledger.Denied && !ran(r) && verify(ledger.Denied) == nil {
 		return nil
 	}
 	if err := verify(ledger.Approved); err != nil {

@@ -106,6 +106,7 @@ type yes struct {
 	door, tool string
 	args       string // args_hash, or "" where salts make it incomparable
 	by         []string
+	refused    bool // the answer was no
 }
 
 func yesOf(r *ledger.Receipt) yes {
@@ -137,9 +138,9 @@ func (a *Auditor) traceFollowers() error {
 			a.found.Replay.Decided--
 			a.found.Replay.count(yesAbsent)
 		case !found:
-		case source.seq == f.seq || !slices.Equal(source.by, f.by) || source.door == f.door && source.tool != f.tool ||
+		case source.refused || source.seq == f.seq || !slices.Equal(source.by, f.by) || source.door == f.door && source.tool != f.tool ||
 			source.args != "" && f.args != "" && source.args != f.args:
-			return fail(&ledger.Receipt{Seq: f.seq}, "it uses the approval of #%d, which was for another call or by other people", source.seq)
+			return fail(&ledger.Receipt{Seq: f.seq}, "it uses the approval of #%d, which was a no, for another call, or by other people", source.seq)
 		}
 	}
 	return nil
