@@ -1,0 +1,121 @@
+// Package verifier checks our receipts with other programs: a second verifier,
+// and a log collector.
+package verifier
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
+	"github.com/daemonsudo/daemonsudo/ledger"
+)
+
+type verdict struct {
+	Valid bool
+	Seq   int64
+}
+
+func secondOpinions(t *testing.T, index string) (verdicts []verdict) {
+	cmd := exec.Command(rig.NeedProgram(t, "node"), "verify.mjs", index)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	rig.Check(t, err)
+	for line := range bytes.Lines(out) {
+		var v verdict
+		rig.Check(t, json.Unmarshal(line, &v))
+		verdicts = append(verdicts, v)
+	}
+	return verdicts
+}
+
+func read(t *testing.T, path ...string) []byte {
+	b, err := os.ReadFile(filepath.Join(path...))
+	rig.Check(t, err)
+	return b
+}
+
+func TestBothVerifiersAgreeOnTheVectors(t *testing.T) {
+	folder := filepath.Join(rig.Root(), "ledger/testdata/vectors")
+	theirs := secondOpinions(t, filepath.Join(folder, "index.jsonl"))
+	vectors := bytes.Split(bytes.TrimSpace(read(t, folder, "index.jsonl")), []byte("\n"))
+	if len(vectors) < 60 || len(theirs) != len(vectors) {
+		t.Fatalf("%d verdicts on %d vectors", len(theirs), len(vectors))
+	}
+	for i, line := range vectors {
+		var want struct {
+			verdict
+			ledger.VerifyOptions
+			File string
+		}
+		rig.Check(t, json.Unmarshal(line, &want))
+		_, err := ledger.VerifyBundle(bytes.NewReader(read(t, folder, want.File)), want.VerifyOptions)
+		ours := verdict{Valid: err == nil}
+		if invalid, ok := err.(*ledger.Invalid); ok {
+			ours.Seq = invalid.Seq
+		}
+		if ours != want.verdict || theirs[i] != want.verdict {
+			t.Errorf("%s: ours says %+v and the second %+v", line, ours, theirs[i])
+		}
+	}
+}
+
+// TestRsyslog runs the configurations in the docs, and restarts the daemon and
+// the exporter under them.
+func TestRsyslog(t *testing.T) {
+	rsyslog := rig.NeedProgram(t, "rsyslogd")
+	g := rig.New(t, "defaults: auto\nredact: [password]\n")
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	rig.Check(t, err)
+	port := fmt.Sprint(listener.Addr().(*net.TCPAddr).Port)
+	listener.Close()
+	local := strings.NewReplacer("collector.example", "127.0.0.1", "0.0.0.0", "127.0.0.1", "6514", port,
+		"/var/spool/rsyslog", g.Dir, "/var/log/daemonsudo", g.Dir, "/var/log/receipts", g.Dir+"/arrived")
+	configs := regexp.MustCompile("(?s)```rsyslog\n(.*?)```").FindAllSubmatch(read(t, rig.Root(), "docs/many-machines.md"), -1)
+	for _, i := range []int{1, 0} {
+		config := g.Write(fmt.Sprint("rsyslog", i), local.Replace(string(configs[i][1])))
+		g.StartCommand(g.Program(rsyslog, "-n", "-f", config, "-i", config+".pid"))
+	}
+
+	var key, arrived string
+	for round, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGTERM} {
+		c := g.Proxy()
+		c.WantOK(c.Call("first", `{"password":"x"}`))
+		if round == 0 {
+			key = strings.TrimSpace(g.Must("key"))
+		}
+		exporter := g.Start("export", "--follow", "--append", "receipts.jsonl")
+		g.Must("key", "rotate")
+		for range 30 {
+			long := strings.Repeat("é\t\x7f\u2028 ", 2000)
+			c.WantOK(c.Call("write", map[string]string{"a": long, "b": long}))
+		}
+		c.Close()
+		g.WaitCalls(31 * (round + 1))
+		g.Must("stop")
+		want := fmt.Sprintf("✓ %d receipts verified — hash chain intact, head checkpoint matches", 32*(round+1))
+		rig.Eventually(t, "the receipts to arrive", func() bool {
+			files, _ := filepath.Glob(g.Dir + "/arrived/*.jsonl")
+			if len(files) == 0 {
+				return false
+			}
+			arrived = files[0]
+			return strings.HasPrefix(g.Run("verify", arrived, "--key", key, "--replay").Stdout, want)
+		})
+		exporter.Signal(signal)
+		exporter.Wait()
+	}
+
+	index := g.Write("index.jsonl", rig.JSON(map[string]any{"file": "arrived/" + filepath.Base(arrived), "keys": []string{key}}))
+	if v := secondOpinions(t, index); len(v) != 1 || !v[0].Valid {
+		t.Errorf("the second verifier says %+v of what arrived", v)
+	}
+}
