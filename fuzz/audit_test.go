@@ -50,7 +50,7 @@ func TestAuditWalkThrough(t *testing.T) {
 	g.Write("host.key", g.Must("key"))
 	early := g.Write("early.jsonl", g.Must("export"))
 	newKey := g.Must("key", "rotate") // through the daemon
-	c.WantRefusal(c.Call("drop_=cmd\u202e", `{}`), "")
+	c.WantRefusal(c.Call("drop_table", `{"name":"a\u202eb"}`), "")
 	id = c.Begin("=HYPERLINK(1)", `{}`)
 	rig.Decide(t, c.Link(), "deny")
 	c.Reply(id)
@@ -155,18 +155,18 @@ func TestAuditOnReadOnlyMedia(t *testing.T) {
 	c.WantOK(c.Call("read", `{}`))
 	g.WaitCalls(1)
 	g.KillDaemon() // with the receipt still in the WAL
-	g.Bin = rig.Shared(t, g.Bin)
+	binary := rig.Shared(t, g.Bin)
 	for i, suffixes := range [][]string{{"", "-wal", "-shm"}, {"", "-wal"}, {""}} {
 		if len(suffixes) == 1 {
 			g.Serve()
 			g.Must("stop")
 		}
-		folder := filepath.Join(filepath.Dir(g.Bin), fmt.Sprint("media", i))
+		folder := filepath.Join(filepath.Dir(binary), fmt.Sprint("media", i))
 		rig.Check(t, os.Mkdir(folder, 0o755))
 		for _, suffix := range suffixes {
 			rig.Check(t, os.WriteFile(folder+"/gate.db"+suffix, []byte(auditRead(t, g.DB+suffix)), 0o444))
 		}
-		cmd := g.Program(rig.NeedProgram(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", g.Bin, "verify", "--db", folder+"/gate.db")
+		cmd := g.Program(rig.NeedProgram(t, "setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups", binary, "verify", "--db", folder+"/gate.db")
 		cmd.Dir = folder
 		if r := g.StartCommand(cmd).Wait(); r.Code != 0 {
 			t.Errorf("with %q: %+v", suffixes, r)

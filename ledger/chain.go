@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -40,7 +41,7 @@ func newChain(o VerifyOptions) (*chain, error) {
 		c.pins[key] = true
 	}
 	c.Checkpoints = slices.Clone(o.Checkpoints)
-	slices.SortFunc(c.Checkpoints, func(a, b Checkpoint) int { return int(a.Seq - b.Seq) })
+	slices.SortFunc(c.Checkpoints, func(a, b Checkpoint) int { return cmp.Compare(a.Seq, b.Seq) })
 	return c, nil
 }
 
@@ -177,7 +178,7 @@ func (c *chain) signature(it *item) error {
 	keyEvent := it.decoded != nil && it.decoded.Kind == "key"
 	lost := keyEvent && it.decoded.Tool == toolLost
 	c.ours = c.ours || it.ours
-	if err := c.signedBy(it.kid, it.seq, lost || !c.ours); err != nil || !keyEvent {
+	if err := c.signedBy("it", it.kid, it.seq, lost || !c.ours); err != nil || !keyEvent {
 		return err
 	}
 
@@ -205,18 +206,18 @@ func (c *chain) signature(it *item) error {
 
 // signedBy notes a valid signature by kid. Unless mayChange, it must be that
 // key's turn.
-func (c *chain) signedBy(kid string, seq int64, mayChange bool) error {
+func (c *chain) signedBy(what, kid string, seq int64, mayChange bool) error {
 	key, known := c.keys[kid]
 	switch {
 	case !known:
-		return invalid(seq, "it names an unknown key, %.40q", kid)
+		return invalid(seq, "%s names an unknown key, %.40q", what, kid)
 	case c.retired[kid] != 0:
-		return invalid(seq, "it is signed by key %s, which was retired at #%d", kid, c.retired[kid])
+		return invalid(seq, "%s is signed by key %s, which was retired at #%d", what, kid, c.retired[kid])
 	case kid == c.signer:
 	case c.signer == "":
 		c.use(key, seq, "first")
 	case !mayChange:
-		return invalid(seq, "it is signed by key %s, to which key %s did not hand over", kid, c.signer)
+		return invalid(seq, "%s is signed by key %s, to which key %s did not hand over", what, kid, c.signer)
 	default:
 		c.use(key, seq, "no handover")
 		if c.trusted {
@@ -251,9 +252,8 @@ func (c *chain) checkpoint(it *item) error {
 	case cp.Seq == c.last.seq && cp.ReceiptHash != c.last.hash:
 		return invalid(cp.Seq, "the head checkpoint names another receipt of that number")
 	case cp.Seq == c.last.seq:
-		if err := c.signedBy(cp.Kid, cp.Seq, !c.ours); err != nil {
-			problem := err.(*Invalid).Problem
-			return invalid(cp.Seq, "its checkpoint%s", problem[len("it"):])
+		if err := c.signedBy("its checkpoint", cp.Kid, cp.Seq, !c.ours); err != nil {
+			return err
 		}
 	}
 	c.report.Head, c.closed = cp.Seq, true
