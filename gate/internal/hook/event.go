@@ -96,7 +96,9 @@ func (d *dialect) readCall(m members) gate.Call {
 	}
 	// Cursor's MCP events, and some versions of Copilot, put the arguments in a string.
 	if text := m.text(d.keys.input); text != "" && (d == &cursor || d.keys.event == "") {
-		c.Args = bytes.TrimSpace([]byte(text))
+		if c.Args = bytes.TrimSpace([]byte(text)); !bytes.HasPrefix(c.Args, []byte("{")) && d != &cursor {
+			c.Args = fmt.Appendf(nil, `{"input":%s}`, m[d.keys.input]) // a tool that takes free text, such as a patch
+		}
 	}
 	if d == &cursor && strings.HasSuffix(m.text(d.keys.event), "ShellExecution") && m.has("command") {
 		c.Tool, c.Args = "Shell", fmt.Appendf(nil, `{"command":%s}`, m["command"])

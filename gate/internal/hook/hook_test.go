@@ -80,6 +80,7 @@ func TestOddEvents(t *testing.T) {
 		{"claude-code", recorded(t, &cursor)[1], "before Shell"},
 		{"copilot", `{"toolName":"bash","toolArgs":"{\"command\":\"ls\"}"}`, "before bash"},
 		{"copilot", `{"toolName":"bash","toolArgs":"{\"a\":1,\"a\":2}"}`, "before bash" + bad},
+		{"copilot", `{"toolName":"apply_patch","toolArgs":"*** Begin Patch"}`, "before apply_patch"},
 		{"copilot", `{"toolName":"bash","toolArgs":{},"toolResult":null,"error":null}`, "before bash"},
 		{"copilot", recorded(t, &claudeCode)[1], "before" + bad},
 	} {
@@ -144,8 +145,10 @@ func FuzzHookInput(f *testing.F) {
 			return
 		}
 		tool, args := top[e.keys.tool], top[e.keys.input]
-		if text, ok := args.(string); ok {
-			args = decode([]byte(text))
+		if text, ok := args.(string); ok && strings.HasPrefix(strings.TrimSpace(text), "{") {
+			args = decode([]byte(strings.TrimSpace(text)))
+		} else if ok {
+			args = map[string]any{"input": text}
 		}
 		if e.dialect == &cursor && strings.HasSuffix(fmt.Sprint(top[e.keys.event]), "ShellExecution") && top["command"] != nil {
 			tool, args = "Shell", map[string]any{"command": top["command"]}
