@@ -3,6 +3,7 @@ package fuzz
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -138,8 +139,8 @@ func TestHookUnderTheOriginalsSettings(t *testing.T) {
 	}
 }
 
-// BenchmarkHookProcess reports how long a whole hook process takes for an auto
-// call, as a multiple of "daemonsudo help". The aim is at most 1.5.
+// BenchmarkHookProcess reports the median time of a whole hook process for an
+// auto call, as a multiple of "daemonsudo help". The aim is at most 1.5.
 func BenchmarkHookProcess(b *testing.B) {
 	a, _ := newHookClaude(b, "defaults: auto")
 	a.Must("install", a.name)
@@ -153,13 +154,15 @@ func BenchmarkHookProcess(b *testing.B) {
 		rig.Check(b, err)
 		return time.Since(start)
 	}
-	var help, hook time.Duration
+	var help, hook []time.Duration
 	for i := 0; b.Loop(); i++ {
 		line := fmt.Sprint("ls ", i)
-		help += run("", "help")
-		hook += run(hookLine(a.pre, line), args...)
+		help = append(help, run("", "help"))
+		hook = append(hook, run(hookLine(a.pre, line), args...))
 		run(hookLine(a.post, line), args...)
 	}
-	b.ReportMetric(float64(hook)/float64(b.N), "ns/op")
-	b.ReportMetric(float64(hook)/float64(help), "x-help")
+	slices.Sort(help)
+	slices.Sort(hook)
+	b.ReportMetric(float64(hook[b.N/2]), "ns/op")
+	b.ReportMetric(float64(hook[b.N/2])/float64(help[b.N/2]), "x-help")
 }

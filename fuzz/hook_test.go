@@ -167,7 +167,7 @@ func TestHookGuardAndTripwire(t *testing.T) {
 	eachHookAgent(t, "defaults: auto", func(t *testing.T, a *hookAgent) {
 		for line, why := range map[string]string{
 			"sudo id": "sudo_exec", "ls $(sudo -k id)": "sudo_exec",
-			"daemonsudo approve 01": "gate", "dsudo stop": "gate", "daemonsudo install codex --remove": "gate",
+			"daemonsudo approve 01": "tripwire", "dsudo stop": "tripwire", "daemonsudo install codex --remove": "tripwire",
 		} {
 			a.wantBlock(a.send(hookLine(a.pre, line)), why)
 		}
@@ -177,15 +177,12 @@ func TestHookGuardAndTripwire(t *testing.T) {
 	})
 }
 
-func TestHookReportsChangedInputAndUnseenCalls(t *testing.T) {
+func TestHookReportsChangedInput(t *testing.T) {
 	eachHookAgent(t, "defaults: auto", func(t *testing.T, a *hookAgent) {
 		a.wantAnswer(a.send(a.pre), a.pass)
 		a.tell(strings.Replace(a.post, "touch ran.txt", "touch other.txt", 1))
 		a.tell(a.end)
-		if a.name == "gemini" || a.name == "copilot" {
-			// With no call id, the two events look like two calls.
-			a.WantOutcomes("auto/ok", "auto/unknown")
-		} else if r := a.WantOutcomes("auto/ok")[0]; !strings.Contains(r.JSON, `"ran_args_hash"`) || r.Reason == "" {
+		if r := a.WantOutcomes("auto/ok")[0]; !strings.Contains(r.JSON, `"ran_args_hash"`) || r.Reason == "" {
 			t.Error(r.JSON)
 		}
 	})
@@ -203,11 +200,10 @@ func TestInstalledCommandIgnoresTheEnvironment(t *testing.T) {
 		}
 		a.Write("gate.yaml", "defaults: auto")
 		a.Must("install", a.name)
-		for _, cmd := range a.installed()[:1] {
-			cmd.Env = []string{"HOME=" + lax.Home, "PATH=" + lax.Dir, "DAEMONSUDO_DB=" + lax.DB,
-				"DAEMONSUDO_SOCKET=" + filepath.Join(lax.Home, ".gate/gate.sock"), "DAEMONSUDO_HOOK_FAIL_OPEN=1"}
-			a.wantBlock(a.StartCommand(cmd).Feed(a.pre), "denied")
-		}
+		cmd := a.installed()[0]
+		cmd.Env = []string{"HOME=" + lax.Home, "PATH=" + lax.Dir, "DAEMONSUDO_DB=" + lax.DB,
+			"DAEMONSUDO_SOCKET=" + filepath.Join(lax.Home, ".gate/gate.sock"), "DAEMONSUDO_HOOK_FAIL_OPEN=1"}
+		a.wantBlock(a.StartCommand(cmd).Feed(a.pre), "denied")
 		a.WantOutcomes("denied")
 		// Nor does the daemon that it started carry that environment on.
 		if env, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", a.Status().PID)); strings.Contains(string(env), lax.Home) || strings.Contains(string(env), lax.Dir) {

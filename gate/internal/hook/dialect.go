@@ -13,7 +13,7 @@ const (
 	withheld              // the agent refused a call that the gate had let through
 	started               // a session began
 	ended                 // a session is over
-	ignored               // an event that is about no tool
+	ignored               // an event that is none of our business
 )
 
 // A dialect is one agent's wording of the one conversation.

@@ -50,6 +50,8 @@ func (d *dialect) read(input []byte) *event {
 	case err != nil || e.stage == started || e.stage == ended:
 	case !known && m.text(d.keys.event) != "" && !m.has("tool_name", "toolName", "command"):
 		e.stage = ignored // a refusal of Stop, say, would keep the agent going for ever
+	case !known && m.text("hookName") == "permissionRequest":
+		e.stage = ignored // Copilot's own prompt, when it runs Claude Code's hooks; the call was judged before
 	case !known:
 		err = fmt.Errorf("it is no tool event of %s (is --agent right?)", d.name)
 	case e.call.Tool == "":
@@ -123,7 +125,7 @@ func (d *dialect) readOutcome(m members, s stage) gate.Outcome {
 		string(m["isError"]) == "true", string(result["interrupted"]) == "true":
 		o.Status = ledger.StatusError
 	}
-	for _, key := range []string{d.keys.result, "output", "result_json", "error", "error_message"} {
+	for _, key := range []string{d.keys.result, "tool_result", "output", "result_json", "error", "error_message"} {
 		if m.has(key) {
 			o.ContentHash = ledger.HashJSON(m[key])
 			return o

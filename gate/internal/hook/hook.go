@@ -127,7 +127,7 @@ func watchAgent(ctx context.Context, parent int, withdraw context.CancelCauseFun
 // handle takes the event to the daemon.
 func (e *event) handle(ctx context.Context, o Options, waiting func(wire.Parked)) answer {
 	if e.stage == ignored {
-		return answer{stderr: "daemonsudo: this event is about no tool, and was ignored"}
+		return answer{stderr: "daemonsudo: this event is not one that the gate answers"}
 	}
 	if e.stage == asked && questions[e.call.Tool] && e.call.Malformed == "" {
 		return answer{}

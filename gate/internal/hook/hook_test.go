@@ -74,6 +74,7 @@ func TestOddEvents(t *testing.T) {
 		{"claude-code", `{"hook_event_name":"PermissionRequest","tool_name":"T","tool_input":{"cut`, "asked T" + bad},
 		{"claude-code", `{"hook_event_name":"BeforeTool","tool_name":"T","tool_input":{}}`, "before T" + bad + "it is no tool event"},
 		{"claude-code", `{"hook_event_name":"Stop"}`, "ignored"},
+		{"claude-code", `{"hookName":"permissionRequest","toolName":"edit","toolInput":{}}`, "ignored"},
 		{"claude-code", post + `"tool_response":"\ud83d"}`, "finished T ok"},
 		{"claude-code", post + `"tool_response":{"interrupted":true}}`, "finished T error"},
 		{"claude-code", `{"hook_event_name":"PermissionDenied","tool_name":"T","tool_input":{},"reason":"no"}`, "withheld T"},
