@@ -105,12 +105,28 @@ func (p *Policy) lintRule(index int) (all []warning) {
 		} else if c.then == Deny {
 			all = append(all, p.shadows(index, c)...)
 		}
+		if c.globsCode() {
+			all = append(all, warnAt(c.at, "%q also passes a second command or statement after \";\"; use \"runs\" or \"sql\" in place of the glob", c.label()))
+		}
 		if c.approvers > max(len(p.People), 1) {
 			all = append(all, warnAt(c.at, "%q needs %d approvers, but \"people\" lists %d", c.label(), c.approvers, len(p.People)))
 		}
 		earlier = append(earlier, c)
 	}
 	return all
+}
+
+// globsCode reports whether an auto trusts a shell line or SQL by a glob alone.
+func (c *ruleCase) globsCode() (found bool) {
+	for _, cond := range c.when {
+		if cond.commands != nil || cond.classes != nil {
+			return false
+		}
+		name := cond.path[len(cond.path)-1]
+		found = found || cond.operator == "glob" && (name == "command" || name == "sql") &&
+			slices.ContainsFunc(cond.operands, func(n *yaml.Node) bool { return strings.Contains(n.Text, "*") })
+	}
+	return found && c.then == Auto
 }
 
 // shadows warns of each auto that takes some of the calls from a denial in the

@@ -43,6 +43,8 @@ func TestLint(t *testing.T) {
 		{cases("a: {present: false}", "auto", "a: {glob: x}", "deny"), ""},
 		{cases("a: {glob: /tmp/*}", "auto"), `use "under"`},
 		{"rules: {t: [{then: approve, approvers: 2}]}\npeople: {a: {uid: 1}}", `needs 2 approvers, but "people" lists 1`},
+		{cases("command: {glob: ls *}", "auto"), `use "runs"`},
+		{cases("command: {glob: ls *, runs: ls}", "auto"), ""},
 		{"people: {a: {}}", "can decide nothing"},
 		{"wait: 10m", "no effect"},
 		{"timeout: 0", "refuses every call"},

@@ -37,14 +37,9 @@ func anyString(value any, test func(string) bool) bool {
 }
 
 // bare drops a shell's quoting, and the letter case that macOS ignores.
-func bare(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '"' || r == '\'' || r == '\\' {
-			return -1
-		}
-		return r
-	}, strings.ToLower(text))
-}
+func bare(text string) string { return unquote.Replace(strings.ToLower(text)) }
+
+var unquote = strings.NewReplacer(`"`, "", "'", "", `\`, "")
 
 // A stateFolder holds bare paths.
 type stateFolder struct {
