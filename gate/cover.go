@@ -11,6 +11,9 @@ import (
 
 // cover approves a call by a yes that stands already. There are four kinds.
 func (d *Door) cover(c *call, p *Policy, in Call) bool {
+	if d.kind == sudoDoor { // root is had by a card of its own, every time
+		return false
+	}
 	d.gate.mu.Lock()
 	defer d.gate.mu.Unlock()
 	return c.keepYes() || d.spendRetry(c, p) || d.borrowFromHook(c, p, in.ToolUseID) || d.useGrant(c)
@@ -63,7 +66,7 @@ func (d *Door) spendRetry(c *call, p *Policy) bool {
 // borrowFromHook finds the yes that a person gave to this same call a moment
 // ago, when the agent's hook showed it.
 func (d *Door) borrowFromHook(c *call, p *Policy, toolUseID string) bool {
-	if d.kind == hookDoor {
+	if d.kind != proxyDoor {
 		return false
 	}
 	for _, h := range slices.Backward(d.gate.held) {

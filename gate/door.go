@@ -10,7 +10,7 @@ import (
 	"github.com/daemonsudo/daemonsudo/policy"
 )
 
-const hookDoor = "hook"
+const proxyDoor, hookDoor, sudoDoor = "proxy", "hook", "sudo"
 
 // A Door is one connected door, as the gate knows it. It can ask, and complete
 // its own calls.
@@ -34,7 +34,7 @@ type Door struct {
 // Attach opens a door of the given kind for an account. servers returns the
 // policies of that account's wrapped servers.
 func (g *Gate) Attach(kind string, uid int, servers func() []*policy.Policy) (*Door, error) {
-	if kind != "proxy" && kind != hookDoor && kind != "sudo" {
+	if kind != proxyDoor && kind != hookDoor && kind != sudoDoor {
 		return nil, errors.New("no such kind of door")
 	}
 	d := &Door{gate: g, kind: kind, uid: uid, servers: servers, running: map[string]*call{}, reported: make(chan struct{})}
