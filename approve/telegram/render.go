@@ -48,7 +48,7 @@ type button struct {
 func render(p *approve.Pending, s state) view {
 	card := p.Card
 	card.Deadline = time.Time{} // the heading has it, and only while it matters
-	body := keepMarks.Replace(strings.TrimRight(card.Text(), "\n"))
+	body := keepMarks.Replace(strings.TrimSpace(card.Text())) // as Telegram would
 	grant := ""
 	length, words := card.GrantOffer()
 	if length > 0 {

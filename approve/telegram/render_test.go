@@ -44,7 +44,7 @@ func FuzzRender(f *testing.F) {
 			q.Decide(card.ID, approve.Answer{Approve: true, Channel: "telegram", Telegram: 1})
 		}
 		card.Deadline = time.Time{}
-		whole := keepMarks.Replace(strings.TrimSuffix(card.Text(), "\n"))
+		whole := keepMarks.Replace(strings.TrimSpace(card.Text()))
 		check := func(s state) view {
 			s.nonce = strings.Repeat("N", 26)
 			v := render(p, s)
