@@ -15,7 +15,7 @@ import (
 )
 
 // A script is a device whose person types early keys at once, and the others
-// a read at a time once the input has been discarded.
+// a read at a time once a card is being drawn.
 type script struct {
 	early   string
 	keys    []string
@@ -34,9 +34,9 @@ func (s *script) read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (s *script) discard() error            { s.early, s.started = "", true; return nil }
+func (s *script) discard() error            { s.early = ""; return nil }
 func (s *script) restore() error            { return nil }
-func (s *script) size() (rows, columns int) { return 24, 80 }
+func (s *script) size() (rows, columns int) { s.started = true; return 24, 80 }
 
 // A passwordDesk notes the password that it is given, and where that lay.
 type passwordDesk struct {
