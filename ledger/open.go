@@ -38,7 +38,7 @@ func filesOf(path string) (files, error) {
 	return files{path, real + "-wal", real + "-shm", stem + ".key", stem + ".key.next", stem + ".salt", stem + ".lock"}, err
 }
 
-func (f files) watched() [4]string { return [4]string{f.db, f.wal, f.key, f.lock} }
+func (f files) watched() [5]string { return [5]string{f.db, f.wal, f.index, f.key, f.lock} }
 
 // Open makes the caller the one writer of the ledger at path. It creates the
 // ledger and its key on first use, takes over a ledger of the original

@@ -305,14 +305,18 @@ func overwrite(t *testing.T, s *Store, content []byte) (mend func()) {
 }
 
 func TestADeletedWALLosesNothing(t *testing.T) {
-	s, path := openStore(t)
-	run(t, s, 1)
-	check(t, os.Remove(path+"-wal"))
-	_, err := begin(s, "after", "")
-	check(t, err)
-	path = copyFolder(t, path)
-	reopen(t, path)
-	wantTools(t, verified(t, path), "read_file/ok", "after/unknown")
+	for _, suffix := range []string{"-wal", "-shm"} {
+		s, path := openStore(t)
+		run(t, s, 1)
+		check(t, os.Remove(path+suffix))
+		_, err := begin(s, "after", "")
+		if check(t, err); !s.files.haveIndex() {
+			t.Fatalf("%s is still gone", suffix)
+		}
+		path = copyFolder(t, path)
+		reopen(t, path)
+		wantTools(t, verified(t, path), "read_file/ok", "after/unknown")
+	}
 }
 
 func TestOpenNeverHealsACut(t *testing.T) {

@@ -46,7 +46,7 @@ const (
 type writer struct {
 	*conn
 	files   files
-	seen    [4]os.FileInfo // of files.watched; the first is the main file
+	seen    [5]os.FileInfo // of files.watched; the first is the main file
 	version int64          // PRAGMA data_version, which others' commits change
 }
 
@@ -110,7 +110,7 @@ func (w *writer) filesUnchanged() bool {
 		if err != nil || !os.SameFile(was, now) || was.Mode() != now.Mode() {
 			return false
 		}
-		if path != w.files.wal && (was.Size() != now.Size() || !was.ModTime().Equal(now.ModTime())) {
+		if path != w.files.wal && path != w.files.index && (was.Size() != now.Size() || !was.ModTime().Equal(now.ModTime())) {
 			return false
 		}
 	}

@@ -203,6 +203,9 @@ func listReceipts(out *bufio.Writer, r *ledger.Reader, f ledger.Filter, all bool
 			first = row.Seq
 		}
 		line := fmt.Sprintf("#%-5d %s  %-8s %s  [%s]", row.Seq, c.TS, c.Decision, c.Tool, c.Rule)
+		if c.Kind != "" {
+			line = fmt.Sprintf("#%-5d %s  %-8s %s", row.Seq, c.TS, "event", c.Tool)
+		}
 		if by := deciders(c); by != "" {
 			line += " by " + by
 		}
