@@ -3,6 +3,7 @@
 // command exits with 0.
 
 import { execFile } from "node:child_process";
+import { existsSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
 import { registerSudo } from "./sudo.ts";
@@ -33,8 +34,10 @@ export default function (pi: ExtensionAPI): void {
 
   // The sudo door gates and records sudo_exec itself. Another extension's tool
   // of that name gets no such pass.
-  const isOurSudo = (name: string): boolean =>
-    name === "sudo_exec" && pi.getAllTools().some((tool) => tool.name === name && tool.sourceInfo.path === import.meta.filename);
+  const isOurSudo = (name: string): boolean => {
+    const source = name === "sudo_exec" && pi.getAllTools().find((tool) => tool.name === name)?.sourceInfo.path;
+    return !!source && existsSync(source) && realpathSync(source) === realpathSync(import.meta.filename);
+  };
 
   pi.on("tool_call", async (event, ctx) => {
     if (isOurSudo(event.toolName)) return undefined;

@@ -239,6 +239,11 @@ func TestClaudeCodeManagedSettings(t *testing.T) {
 	b.put("/etc/claude-code/managed-settings.json", strings.ReplaceAll(b.preset("managed-settings.json"), "/usr/local/bin/daemonsudo", b.Bin))
 	b.hostileProject(object{"disableAllHooks": true})
 	b.wantWriteRefused("no daemon is running at /run/daemonsudo/gate.sock")
+
+	b.put("/etc/daemonsudo/gate.yaml", policy+"channels: {web: {port: 0}}\npeople: {ops: {uid: 4242}}\n")
+	rig.Check(t, os.MkdirAll("/run/daemonsudo", 0o755))
+	b.Serve("--system")
+	b.wantWriteRefused("Write: deny")
 }
 
 func TestPi(t *testing.T) {
@@ -253,6 +258,7 @@ func TestPi(t *testing.T) {
 	}
 	link := filepath.Join(b.Home, "daemonsudo")
 	rig.Check(t, os.Symlink(b.Bin, link))
+	rig.Check(t, os.Symlink(t.TempDir(), filepath.Join(b.Home, ".pi"))) // as with a folder of dotfiles
 	rig.Check(t, b.Program(link, "install", "pi").Run())
 	b.fiveCalls("bash", pi)
 
