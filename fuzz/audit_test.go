@@ -2,7 +2,10 @@ package fuzz
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"crypto/sha256"
+	"crypto/x509"
+	"encoding/base64"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -16,6 +19,7 @@ import (
 
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 	"github.com/daemonsudo/daemonsudo/ledger"
+	"github.com/daemonsudo/daemonsudo/policy"
 )
 
 // auditWant runs a command and checks its exit status and what it printed.
@@ -117,6 +121,42 @@ func TestAuditWalkThrough(t *testing.T) {
 	newKey = g.Must("key", "rotate", "--lost")
 	auditWant(g, 1, "#7.*no handover", "verify", "--key", "host.key")
 	auditWant(g, 0, "#7 the key was declared lost", "verify", "--key", newKey, "--checkpoint", "host.checkpoints")
+}
+
+// TestAuditCatchesTheGatesOwnKey forges receipts as the holder of gate.key can:
+// they are consistent, and pass under the pin.
+func TestAuditCatchesTheGatesOwnKey(t *testing.T) {
+	t.Parallel()
+	person := func() (people string, key ed25519.PrivateKey) {
+		public, key, _ := ed25519.GenerateKey(nil)
+		spki, _ := x509.MarshalPKIXPublicKey(public)
+		passkey, err := ledger.FormatPasskey([]byte("id"), spki)
+		rig.Check(t, err)
+		return "people: {ops-1: {passkey: " + passkey + "}}\n", key
+	}
+	real, _ := person()
+	impostor, key := person()
+	g := rig.New(t, "defaults: approve\n")
+	store, err := ledger.Open(g.DB)
+	rig.Check(t, err)
+	defer store.Close()
+
+	r := &ledger.Receipt{ID: ledger.NewID(), Tool: "wire_money", Decision: ledger.Approved, Door: "proxy", Engine: policy.Engine,
+		ArgsHash: ledger.Hash([]byte("{}")), GateHash: store.KeepPolicy([]byte(impostor))}
+	challenge := ledger.Challenge(store.ChainID(), r.ID, r.Tool, r.ArgsHash, r.GateHash, r.Decision)
+	client := fmt.Appendf(nil, `{"type":"webauthn.get","origin":"http://localhost","challenge":%q}`, base64.RawURLEncoding.EncodeToString(challenge))
+	party, clientHash := sha256.Sum256([]byte("localhost")), sha256.Sum256(client)
+	data := append(party[:], 5, 0, 0, 0, 0)
+	r.Approver = &ledger.Approver{Channel: "passkey", User: "ops-1", Passkey: &ledger.Assertion{
+		AuthenticatorData: data, ClientDataJSON: client, Signature: ed25519.Sign(key, slices.Concat(data, clientHash[:]))}}
+	store.Append(r, nil)
+	r.ID, r.Decision, r.Approver = ledger.NewID(), ledger.Auto, nil
+	store.Append(r, nil)
+	rig.Check(t, store.Flush())
+
+	auditWant(g, 0, `passkey in the policy: 1 \(#1\)`, "verify", "--key", store.Key())
+	auditWant(g, 1, "#1: .*not this passkey's", "verify", "--people", g.Write("people.yaml", real))
+	auditWant(g, 1, "#2: it ran without the approval", "verify", "--replay")
 }
 
 func TestAuditTakeoverAndFollow(t *testing.T) {
