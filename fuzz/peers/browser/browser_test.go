@@ -4,6 +4,7 @@ package browser
 
 import (
 	"encoding/json"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,37 +14,49 @@ import (
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
-// A tab is a page in a browser of its own.
-type tab struct {
-	t   *testing.T
-	in  *json.Encoder
-	out *json.Decoder
+// driver is the one Chromium, which the tests use in turn.
+var driver struct {
+	process *exec.Cmd
+	in      io.WriteCloser
+	out     *json.Decoder
 }
 
-// newTab starts Chromium with the options of Playwright's newContext.
+func TestMain(m *testing.M) {
+	m.Run()
+	if driver.process != nil {
+		driver.in.Close()
+		driver.process.Wait()
+	}
+}
+
+// A tab is a page with cookies and storage of its own.
+type tab struct{ t *testing.T }
+
+// newTab takes the options of Playwright's newContext.
 func newTab(t *testing.T, options string) *tab {
 	rig.NeedModule(t, "playwright-core/package.json")
-	driver := exec.Command(rig.NeedProgram(t, "node"), "driver.mjs", rig.NeedProgram(t, "chromium"), options)
-	driver.Stderr = os.Stderr
-	in, err := driver.StdinPipe()
-	rig.Check(t, err)
-	out, err := driver.StdoutPipe()
-	rig.Check(t, err)
-	rig.Check(t, driver.Start())
-	t.Cleanup(func() {
-		in.Close()
-		driver.Wait()
-	})
-	return &tab{t, json.NewEncoder(in), json.NewDecoder(out)}
+	if driver.process == nil {
+		process := exec.Command(rig.NeedProgram(t, "node"), "driver.mjs", rig.NeedProgram(t, "chromium"))
+		process.Stderr = os.Stderr
+		in, err := process.StdinPipe()
+		rig.Check(t, err)
+		out, err := process.StdoutPipe()
+		rig.Check(t, err)
+		rig.Check(t, process.Start())
+		driver.process, driver.in, driver.out = process, in, json.NewDecoder(out)
+	}
+	b := &tab{t}
+	b.run(`await newTab(JSON.parse(args[0]))`, options)
+	return b
 }
 
 // run runs JavaScript that has Playwright's page, and args. It returns a
 // string result as it is, and any other as JSON.
 func (b *tab) run(code string, args ...string) string {
 	b.t.Helper()
-	rig.Check(b.t, b.in.Encode(map[string]any{"code": code, "args": args}))
+	rig.Check(b.t, json.NewEncoder(driver.in).Encode(map[string]any{"code": code, "args": args}))
 	var result struct{ Value, Error string }
-	rig.Check(b.t, b.out.Decode(&result))
+	rig.Check(b.t, driver.out.Decode(&result))
 	if result.Error != "" {
 		b.t.Fatalf("%s %q: %s", code, args, result.Error)
 	}

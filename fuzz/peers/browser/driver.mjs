@@ -3,22 +3,25 @@
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
-const [executablePath, options] = process.argv.slice(2);
-const browser = await chromium.launch({ executablePath });
-const context = await browser.newContext(JSON.parse(options));
-context.setDefaultTimeout(60_000);
-const page = await context.newPage();
+const browser = await chromium.launch({ executablePath: process.argv[2] });
+let page, problems;
 
-const problems = [];
-page.on("pageerror", (error) => problems.push(error.message));
-page.on("console", (message) => message.text().includes("Content Security Policy") && problems.push(message.text()));
-page.on("request", (request) => /^http:\/\/(127\.0\.0\.1|localhost):/.test(request.url()) || problems.push(`fetched ${request.url()}`));
+// A script error, a breach of the CSP or an outside request fails the test.
+async function newTab(options) {
+  await page?.context().close();
+  problems = [];
+  page = await (await browser.newContext(options)).newPage();
+  page.setDefaultTimeout(60_000);
+  page.on("pageerror", (error) => problems.push(error.message));
+  page.on("console", (message) => message.text().includes("Content Security Policy") && problems.push(message.text()));
+  page.on("request", (request) => /^http:\/\/(127\.0\.0\.1|localhost):/.test(request.url()) || problems.push(`fetched ${request.url()}`));
+}
 
 const AsyncFunction = (async () => {}).constructor;
 for await (const line of createInterface({ input: process.stdin })) {
   const { code, args } = JSON.parse(line);
   try {
-    const value = await new AsyncFunction("page", "args", code)(page, args);
+    const value = await new AsyncFunction("page", "args", "newTab", code)(page, args, newTab);
     console.log(JSON.stringify({ value: typeof value === "string" ? value : JSON.stringify(value), error: problems.join("\n") }));
   } catch (error) {
     console.log(JSON.stringify({ error: error.message }));
