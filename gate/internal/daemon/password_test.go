@@ -100,7 +100,7 @@ func TestPasswordGoesOnlyToItsApprovedCall(t *testing.T) {
 	d := newPasswordDesk(t, false)
 	own, other, proxy := d.door("sudo", os.Getuid()), d.door("sudo", os.Getuid()), d.door("proxy", os.Getuid())
 	refused := func(what string, r *rawDoor, id string) {
-		if m := r.ask("sudo.password", id, ""); m.Err == "" || len(m.Body) > 0 {
+		if m := r.ask("sudo.password", id, ""); !strings.Contains(m.Err, "no such approved") || len(m.Body) > 0 {
 			t.Errorf("%s got %+v", what, m)
 		}
 	}
