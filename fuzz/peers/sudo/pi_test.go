@@ -184,8 +184,13 @@ func TestPi(t *testing.T) {
 	d.tmux("send-keys", "Enter")
 	d.wantTold(`stdout:\nroot`)
 
-	// A card that is too tall cannot be approved here, and goes once it is decided elsewhere.
-	d.enter("echo" + strings.Repeat(" a", 40))
+	// The tallest card that can be approved here is all on the screen. The next
+	// cannot be, and goes once it is decided elsewhere.
+	d.enter("echo" + strings.Repeat(" aa", 21))
+	d.see(`Tool: .*argv\[21\].*Run this as root`)
+	d.tmux("send-keys", "Escape")
+	d.wantTold("a person denied")
+	d.enter("echo" + strings.Repeat(" bb", 22))
 	d.see("does not fit")
 	d.tmux("send-keys", "y", "Enter")
 	time.Sleep(300 * time.Millisecond)
@@ -208,7 +213,7 @@ func TestPi(t *testing.T) {
 	print()
 	d.wantTold("no such tool")
 
-	d.WantOutcomes("denied", "approved/error", "approved/ok", "approved/error", "approved/ok", "denied", "error")
+	d.WantOutcomes("denied", "approved/error", "approved/ok", "approved/error", "approved/ok", "denied", "denied", "error")
 	everyFile(func(path string) error {
 		if text, _ := os.ReadFile(path); strings.Contains(string(text), "7Qz") {
 			t.Errorf("the password is in %s", path)
