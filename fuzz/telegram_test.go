@@ -473,6 +473,20 @@ func TestTelegramTokenAsUsersSetIt(t *testing.T) {
 	}
 }
 
+func TestTelegramMendedTokenLeavesStatus(t *testing.T) {
+	g, api := tgGate(t, "defaults: approve", tgOwner)
+	g.Env = append(g.Env, "BOT=4242:mistyped")
+	wrong := g.Proxy()
+	wrong.Begin("unsent", `{}`)
+	awaitStatus(g, "@BotFather", true)
+	wrong.Close()
+
+	g.Env = append(g.Env, "BOT="+botapi.Token)
+	g.Proxy().Begin("write_x", `{}`)
+	api.Await(tgOwner, "write_x")
+	awaitStatus(g, "@BotFather", false)
+}
+
 func TestTelegramForAHook(t *testing.T) {
 	g, api := tgGate(t, "rules: {Write: approve}", tgOwner)
 	hook := g.Hook(hookCall("s1", "Write", `{"file_path":"/srv/a"}`))

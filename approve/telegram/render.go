@@ -47,7 +47,7 @@ type button struct {
 // the card is cut depends on the card alone.
 func render(p *approve.Pending, s state) view {
 	card := p.Card
-	card.Deadline = time.Time{} // the heading has it, and only while it matters
+	card.Deadline = time.Time{}                               // the heading has it, and only while it matters
 	body := keepMarks.Replace(strings.TrimSpace(card.Text())) // as Telegram would
 	grant := ""
 	length, words := card.GrantOffer()

@@ -24,7 +24,7 @@ func FuzzRender(f *testing.F) {
 		f.Add("shell", "a", n, n%2 == 0)
 	}
 	f.Fuzz(func(t *testing.T, name, value string, times uint16, quorum bool) {
-		if len(value)*int(times) > 1<<16 {
+		if len(value)*int(times) > 10_000 { // well past what a message holds
 			t.Skip()
 		}
 		card := approve.Card{ID: ledger.NewID(), Tool: name, Server: name, Approvers: 1, GrantMax: time.Hour, Deadline: time.Now().Add(time.Hour)}
