@@ -63,6 +63,7 @@ func TestOddEvents(t *testing.T) {
 		{"claude-code", " \n", "before" + bad + "it is empty"},
 		{"claude-code", `[]`, "before" + bad},
 		{"claude-code", `{}`, "before" + bad},
+		{"claude-code", pre + `"tool_name":"T","tool_input":{}}{}`, "before T" + bad},
 		{"claude-code", pre + `"tool_name":7,"tool_input":{}}`, "before" + bad + "tool_name"},
 		{"claude-code", pre + `"tool_name":"T","tool_input":"{}"}`, "before T" + bad + "tool_input"},
 		{"claude-code", pre + `"tool_name":"T","Tool_Input":{}}`, "before T" + bad + "tool_input"},
