@@ -29,6 +29,7 @@ import (
 	"time"
 
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/crash"
 	"github.com/daemonsudo/daemonsudo/gate/internal/door"
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 	"github.com/daemonsudo/daemonsudo/mcp"
@@ -151,12 +152,14 @@ func (e *event) handle(ctx context.Context, o Options, waiting func(wire.Parked)
 		if !v.Run {
 			return e.refuse(v.Message)
 		}
+		crash.At("forwarded")
 		return e.permit(v.Approved)
 	case e.stage == started && e.call.Session == "":
 		err = d.Connect()
 	case e.stage == started || e.stage == ended:
 		err = d.Session(e.call.Session, e.stage == ended)
 	default:
+		crash.At("answered")
 		err = d.Report(e.call, e.outcome)
 	}
 	if err != nil {
