@@ -1,11 +1,11 @@
 package ledger
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 )
 
@@ -31,13 +31,14 @@ var required = [...]string{"seq", "args_redacted", "schema", "id", "chain_id", "
 	"server", "tool", "rule", "args_hash", "decision", "gate_hash", "kid", "sig"}
 
 func (it *item) examine(keys *sync.Map, o *VerifyOptions) {
-	var values [len(required)][]byte
+	text := string(it.receipt) // the fields below are slices of this one copy
+	var values [len(required)]string
 	var sigStart, sigEnd int
 	var event, approver, foreign bool
 	s := scanner{text: it.receipt}
 	s.member = func(key, value []byte, start int) {
 		if i := slices.Index(required[:], string(key)); i >= 0 {
-			values[i] = value
+			values[i] = text[s.pos-len(value) : s.pos]
 		}
 		switch string(key) {
 		case "sig":
@@ -57,13 +58,13 @@ func (it *item) examine(keys *sync.Map, o *VerifyOptions) {
 		return
 	}
 	for i, value := range values {
-		if value == nil || i >= 2 && value[0] != '"' {
+		if value == "" || i >= 2 && value[0] != '"' {
 			it.problem = fmt.Sprintf("its field %q is missing or of the wrong type", required[i])
 			return
 		}
 	}
 	field := func(name string) string { return unquote(values[slices.Index(required[:], name)]) }
-	it.seq, _ = strconv.ParseInt(string(values[0]), 10, 64)
+	it.seq, _ = strconv.ParseInt(values[0], 10, 64)
 	it.hash, it.prevHash, it.chainID = Hash(it.receipt), field("prev_hash"), field("chain_id")
 	it.kid, it.gateHash = field("kid"), field("gate_hash")
 
@@ -87,7 +88,7 @@ func (it *item) examine(keys *sync.Map, o *VerifyOptions) {
 	if c := it.columns; c != nil && it.problem == "" && c.seq == it.seq {
 		names := [...]string{"id", "ts", "server", "tool", "decision"}
 		for i, column := range [...]any{c.id, c.ts, c.server, c.tool, c.decision} {
-			if text, ok := column.(string); !ok || text != field(names[i]) {
+			if value, ok := column.(string); !ok || value != field(names[i]) {
 				it.problem = fmt.Sprintf("its column %q differs from its signed JSON", names[i])
 			}
 		}
@@ -95,11 +96,11 @@ func (it *item) examine(keys *sync.Map, o *VerifyOptions) {
 }
 
 // unquote decodes a scanned JSON string.
-func unquote(value []byte) string {
-	if bytes.IndexByte(value, '\\') < 0 {
-		return string(value[1 : len(value)-1])
+func unquote(value string) string {
+	if !strings.Contains(value, `\`) {
+		return value[1 : len(value)-1]
 	}
 	var s string
-	json.Unmarshal(value, &s)
+	json.Unmarshal([]byte(value), &s)
 	return s
 }

@@ -184,7 +184,7 @@ func (e *exporter) page(through int64) (more bool, err error) {
 		fields := map[string]string{}
 		s := scanner{text: text, member: func(key, value []byte, _ int) {
 			if k := string(key); value[0] == '"' && (k == "kid" || k == "gate_hash" || k == "prev_hash") {
-				fields[k] = unquote(value)
+				fields[k] = unquote(string(value))
 			}
 		}}
 		if !s.whole() || seq != e.last.seq+1 || e.last.hash != "" && fields["prev_hash"] != e.last.hash {

@@ -35,7 +35,7 @@ func parseKey(text string) (k publicKey, err error) {
 func (k publicKey) signed(message []byte, sig string) bool {
 	digits, ok := strings.CutPrefix(sig, algorithm)
 	b, err := hex.DecodeString(digits)
-	return ok && err == nil && digits == strings.ToLower(digits) && ed25519.Verify(k[:], message, b)
+	return ok && err == nil && hex.EncodeToString(b) == digits && ed25519.Verify(k[:], message, b)
 }
 
 // A signer is the private key in use.
