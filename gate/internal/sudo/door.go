@@ -28,6 +28,7 @@ import (
 
 	"github.com/daemonsudo/daemonsudo/gate"
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
+	"github.com/daemonsudo/daemonsudo/gate/internal/crash"
 	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
 	"github.com/daemonsudo/daemonsudo/gate/internal/door"
 	"github.com/daemonsudo/daemonsudo/gate/internal/host"
@@ -139,6 +140,7 @@ func (s *server) call(ctx context.Context, r *mcp.Request) mcp.Result {
 		ask:     func(ctx context.Context) ([]byte, error) { return s.askPassword(ctx, v.ID, patience) },
 	}
 	res := s.runner.run(ctx, j)
+	crash.At("answered")
 	answer := res.answer()
 	sent, _ := answer.MarshalJSON() // of text alone, which cannot fail
 	s.door.Complete(v.ID, res.outcome(), sent)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"syscall"
 	"time"
+
+	"github.com/daemonsudo/daemonsudo/gate/internal/crash"
 )
 
 // sudoPath is the only sudo that is ever run. Whoever could choose another
@@ -82,6 +84,7 @@ func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) 
 		return result{trouble: "sudo could not be started: " + err.Error()}, false
 	}
 	defer p.release()
+	crash.At("forwarded")
 	// Even a command that needs no password may print the cached one.
 	cached := r.cache.get()
 	var used []byte
