@@ -1,0 +1,255 @@
+//go:build linux
+
+package chaos
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync/atomic"
+
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
+)
+
+// A call is one tool call, and what the test has seen of it.
+type call struct {
+	mark, class string // class is its tool: "auto", "ask" or "deny"
+	door        *door
+	id          string       // over MCP
+	hook        *rig.Process // else
+
+	done      chan struct{} // closed when its answer came, or can no longer come
+	succeeded bool          // the caller was told that it ran
+	answer    string
+
+	reached atomic.Bool // the daemon has shown that it knows the call
+	yes     atomic.Bool // somebody tried to approve it
+}
+
+var (
+	markPattern = regexp.MustCompile(`mark\d{4}`)
+	idField     = regexp.MustCompile(`"id":"(\w+)"`)
+)
+
+// call starts a call. The toy server also gets the arguments in extra, such as
+// `,"sleep_ms":5`; a hook call whose extra has "hang" gets no post event.
+func (w *world) call(d *door, class, extra string) *call {
+	if d.kind == "sudo" && class != "deny" {
+		class = "ask"
+		w.attend()
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	c := &call{mark: fmt.Sprintf("mark%04d", len(w.calls)), class: class, door: d, done: make(chan struct{})}
+	w.calls = append(w.calls, c)
+	args := `{"mark":"` + c.mark + `"` + extra + `}`
+	switch d.kind {
+	case "hook":
+		event := `{"session_id":"chaos","cwd":"/","tool_name":"` + class + `","tool_use_id":"` + c.mark + `","tool_input":` + args + `,"hook_event_name":`
+		c.hook = w.agent.Hook(event + `"PreToolUse"}`)
+		go w.actAsAgent(c, event, !strings.Contains(extra, "hang"))
+		return c
+	case "sudo":
+		c.id = d.client.Begin("sudo_exec", fmt.Sprintf(`{"command":"/usr/bin/mktemp %s/%s.XXXXXX","reason":%q}`, w.marks, c.mark, class))
+	default:
+		c.id = d.client.Begin(class, args)
+	}
+	go func() {
+		r, answered := d.client.TryReply(c.id, 2*rig.Patience)
+		c.end(answered && r.OK(), r.Text)
+	}()
+	return c
+}
+
+// actAsAgent runs the tool unless the hook blocks, which the installed command
+// does on any exit status but 0.
+func (w *world) actAsAgent(c *call, event string, report bool) {
+	r := rig.Result{Code: -1}
+	defer func() { c.end(r.Code == 0, r.Stdout) }()
+	if r = c.hook.Wait(); r.Code != 0 {
+		return
+	}
+	f, err := os.CreateTemp(w.marks, c.mark+".")
+	rig.Check(w.t, err)
+	f.Close()
+	if report {
+		w.agent.Hook(event + `"PostToolUse","tool_response":{}}`).Wait()
+	}
+}
+
+func (c *call) end(succeeded bool, answer string) {
+	c.succeeded, c.answer = succeeded, answer
+	if strings.Contains(answer, ": deny") { // only the daemon knows the rule
+		c.reached.Store(true)
+	}
+	close(c.done)
+}
+
+func (c *call) over() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// cancel is the caller giving up.
+func (c *call) cancel() {
+	if c.hook != nil {
+		c.hook.Signal(os.Interrupt)
+	} else {
+		c.door.client.Cancel(c.id)
+	}
+}
+
+// answer says yes or no in the terminal to the pending call with that id. It may come too late.
+func (w *world) answer(c *call, id string, yes bool) {
+	if !yes {
+		w.human.Run("deny", id)
+		return
+	}
+	c.yes.Store(true)
+	term := w.human.Terminal("approve", id)
+	defer term.Stdin.Close()
+	rig.Eventually(w.t, "approve to ask or end", func() bool {
+		return term.Exited() || strings.Contains(term.Stdout.String(), "[y/n]")
+	})
+	fmt.Fprint(term.Stdin, "y\r")
+	term.Wait()
+}
+
+// waitPending returns the id of a call once it waits, or "" if it ends instead.
+func (w *world) waitPending(c *call) (id string) {
+	rig.Eventually(w.t, c.mark+" to wait or end", func() bool {
+		if c.class == "ask" && !c.over() {
+			id = w.pendingID(c)
+		}
+		return id != "" || c.over()
+	})
+	return id
+}
+
+// finish approves a call if it asks, waits for its end, and reports whether it succeeded.
+func (w *world) finish(c *call) bool {
+	if id := w.waitPending(c); id != "" {
+		w.answer(c, id, true)
+	}
+	rig.Eventually(w.t, "the end of "+c.mark, c.over)
+	return c.succeeded
+}
+
+// each makes a call through each door at once, and wants all or none to succeed.
+func (w *world) each(doors []*door, succeed bool) {
+	w.t.Helper()
+	var calls []*call
+	for _, d := range doors {
+		calls = append(calls, w.call(d, "auto", ""))
+	}
+	for _, c := range calls {
+		if w.finish(c) != succeed {
+			w.t.Errorf("%s through the %s door: succeeded is %v: %s", c.mark, c.door.kind, c.succeeded, c.answer)
+		}
+		if !succeed && w.runs()[c.mark] > 0 {
+			w.t.Errorf("%s ran through the %s door", c.mark, c.door.kind)
+		}
+	}
+}
+
+// runs counts each mark in the logs of those who run calls.
+func (w *world) runs() map[string]int {
+	marks, err := filepath.Glob(filepath.Join(w.marks, "*"))
+	rig.Check(w.t, err)
+	logs, err := filepath.Glob(filepath.Join(w.agent.Home, "toy-*.log"))
+	rig.Check(w.t, err)
+	for _, log := range logs {
+		text, err := os.ReadFile(log)
+		rig.Check(w.t, err)
+		marks = append(marks, string(text))
+	}
+	runs := map[string]int{}
+	for _, mark := range markPattern.FindAllString(strings.Join(marks, "\n"), -1) {
+		runs[mark]++
+	}
+	return runs
+}
+
+// leave ends every door and call.
+func (w *world) leave() {
+	for _, c := range w.clients {
+		c.Stdin.Close()
+	}
+	for _, c := range w.calls {
+		if c.hook != nil && c.class == "ask" {
+			c.cancel()
+		}
+	}
+	for _, c := range w.clients {
+		c.Wait()
+		if c.Log != "" && c.ServerPID() != 0 {
+			rig.WaitGone(w.t, c.ServerPID())
+		}
+	}
+	for _, c := range w.calls {
+		<-c.done
+	}
+}
+
+// judge ends the agent's session and the daemon, and then is the oracle.
+func (w *world) judge() {
+	w.t.Helper()
+	w.leave()
+	w.supervise()
+	if !w.system {
+		w.agent.Hook(`{"session_id":"other","cwd":"/","hook_event_name":"SessionStart"}`, "--ensure-daemon").Wait()
+	}
+	w.agent.Hook(`{"session_id":"chaos","cwd":"/","hook_event_name":"SessionEnd"}`).Wait()
+	w.stop()
+
+	runs, receipts := w.runs(), map[string][]rig.Receipt{}
+	all := w.keeper.Receipts()
+	for _, r := range all {
+		if mark := markPattern.FindString(r.JSON); r.Kind == "" && mark == "" {
+			w.t.Errorf("a receipt of no call: %s", r.JSON)
+		} else if r.Kind == "" {
+			receipts[mark] = append(receipts[mark], r)
+		}
+	}
+	for _, c := range w.calls {
+		if fault := c.fault(runs[c.mark], receipts[c.mark]); fault != "" {
+			w.t.Errorf("%s (%s, %s door) %s\nanswer: %.300s\nreceipts: %.2500v", c.mark, c.class, c.door.kind, fault, c.answer, receipts[c.mark])
+		}
+	}
+	if len(all) > 0 { // an empty ledger is never a pass
+		w.keeper.Must("verify", "--replay", "--db", w.keeper.DB)
+	}
+}
+
+func (c *call) fault(runs int, receipts []rig.Receipt) string {
+	var r rig.Receipt
+	if len(receipts) > 0 {
+		r = receipts[0]
+	}
+	allowed := c.class == "auto" || c.class == "ask" && c.yes.Load()
+	switch {
+	case runs > 1:
+		return "ran twice"
+	case runs == 1 && !allowed:
+		return "ran with no yes"
+	case runs == 1 && len(receipts) == 0:
+		return "ran with no receipt"
+	case len(receipts) > 1:
+		return "has two receipts"
+	case len(receipts) == 0 && c.reached.Load():
+		return "reached the daemon and has no receipt"
+	case runs == 1 && (r.Result.Status == "" || r.Decision != "auto" && r.Decision != "approved"):
+		return "ran, and its receipt says that it did not"
+	case runs == 0 && (r.Result.Status == "ok" || c.succeeded):
+		return "is said to have succeeded, and did not run"
+	case r.Decision == "auto" && c.class != "auto", r.Decision == "approved" && (!c.yes.Load() || r.Approver.Channel == ""):
+		return "has a decision that nobody made"
+	}
+	return ""
+}
