@@ -11,11 +11,13 @@
 //   - free of other spellings of the keys that we read, and of "tools/call".
 //
 // A call must also have an id that is not in use, a printable tool name,
-// arguments that are an object or absent, and no half of a surrogate pair.
+// arguments that are an object or absent, at most 1,000,000 values, and no
+// half of a surrogate pair.
 package mcp
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -96,25 +98,22 @@ func readFrame(line []byte) *frame {
 	if fault == errNotJSON {
 		f.code = codeParse
 	}
-	surrogate := fault == errSurrogate
-	if surrogate {
-		fault = nil
+	var ifCall error
+	if fault == errSurrogate || fault == errTooMany {
+		fault, ifCall = nil, fault
 	}
 	if bytes.IndexByte(line, '\r') >= 0 {
 		fault = errors.New("the line holds a carriage return, where some servers would split it")
 	}
 	for object := range objects {
 		m, err := readMessage(object)
-		fault = firstError(fault, err)
+		fault = cmp.Or(fault, err)
 		if m.id != nil || m.method == methodCancel || !f.batch {
 			f.messages = append(f.messages, m)
 		}
 		if m.method == methodCall && f.call == nil {
 			f.call, err = readCall(m)
-			if surrogate {
-				err = errSurrogate
-			}
-			fault = firstError(fault, err)
+			fault = cmp.Or(fault, ifCall, err)
 		}
 	}
 	switch {
@@ -195,11 +194,11 @@ func readMessage(object []byte) (message, error) {
 	}
 	if !starts(v[1], '"') || !printable(m.method) ||
 		m.method != methodCall && sameLetters(strings.TrimSpace(m.method), methodCall) {
-		err = firstError(err, errors.New("the method is not plainly spelt"))
+		err = cmp.Or(err, errors.New("the method is not plainly spelt"))
 	}
 	if m.method == methodCancel {
 		_, inner := pick(m.params, "requestId")
-		err = firstError(err, inner)
+		err = cmp.Or(err, inner)
 	}
 	return m, err
 }
@@ -286,11 +285,4 @@ func idKey(raw []byte) string {
 // identity turns a clientInfo object into "name version".
 func identity(info []byte) string {
 	return strings.TrimSpace(text(member(info, "name")) + " " + text(member(info, "version")))
-}
-
-func firstError(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
 }

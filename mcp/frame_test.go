@@ -14,13 +14,16 @@ func TestReadFrame(t *testing.T) {
 	nested := func(n int) string { return strings.Repeat("[", n) + strings.Repeat("]", n) }
 	const passes, isCall = "(passes)", "(call)"
 	for line, want := range map[string]string{
-		`{"id":1,"method":"ping"}` + "\r\n":                      passes,
-		`{"id":1,"result":{"text":"\ud83d"}}`:                    passes,
-		`[{"id":1,"method":"ping"},{"method":"x"}]`:              passes,
-		`{"method":"x","params":{"a":{"k":1},"b":{"k":"k:"}}}`:   passes,
-		`{"method":"x","params":` + nested(maxDepth-1) + `}`:     passes,
-		`{"method":"x","params":` + nested(maxDepth) + `}`:       "limit of 256",
-		`{"method":"x","params":` + nested(100000) + `}`:         "limit of 256",
+		`{"id":1,"method":"ping"}` + "\r\n":                                                  passes,
+		`{"id":1,"result":{"text":"\ud83d"}}`:                                                passes,
+		`[{"id":1,"method":"ping"},{"method":"x"}]`:                                          passes,
+		`{"method":"x","params":{"a":{"k":1},"b":{"k":"k:"}}}`:                               passes,
+		`{"method":"x","params":` + nested(maxDepth-1) + `}`:                                 passes,
+		`{"method":"x","params":` + nested(maxDepth) + `}`:                                   "limit of 256",
+		`{"method":"x","params":` + nested(100000) + `}`:                                     "limit of 256",
+		`{"method":"x","params":[` + strings.Repeat("0,", maxValues) + `0]}`:                 passes,
+		call(`{"name":"a","arguments":{"a":[` + strings.Repeat("0,", maxValues-10) + `0]}}`): isCall,
+		call(`{"name":"a","arguments":{"a":[` + strings.Repeat("0,", maxValues) + `0]}}`):    "limit of 1,000,000",
 		call(`{"name":"a"}`):                                     isCall,
 		call(`{"name":"a","arguments":null}`):                    isCall,
 		call(`{"name":"a","arguments":{"s":"\ud83d\ude00"}}`):    isCall,

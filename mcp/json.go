@@ -11,9 +11,16 @@ import (
 	"unicode/utf8"
 )
 
-const maxDepth = 256
+const (
+	maxDepth  = 256
+	maxValues = 1_000_000 // decoded, small values take dozens of times their size
+)
 
-var errSurrogate = errors.New("a string holds half of a surrogate pair")
+// These two bar a value from being judged. A frame that is no call may have them.
+var (
+	errSurrogate = errors.New("a string holds half of a surrogate pair")
+	errTooMany   = errors.New("there are more values than the limit of 1,000,000")
+)
 
 // Check reports why data is not one JSON value that every reader takes the
 // same way. Its errors quote nothing from data, which may be secret.
@@ -34,13 +41,17 @@ var (
 	errTooDeep = fmt.Errorf("the nesting is deeper than the limit of %d", maxDepth)
 )
 
-// scan finds what json.Valid lets through. It returns errSurrogate only if
-// that is the one fault, and in a value: a frame that is no call may hold one.
+// scan finds what json.Valid lets through. It returns errSurrogate and
+// errTooMany only where there is no other fault.
 func scan(data []byte) (err error) {
 	var open []map[string]bool // the keys seen in each enclosing value
+	values := 0
 	for i := 0; i < len(data); i++ {
 		switch data[i] {
+		case ',':
+			values++
 		case '{', '[':
+			values++
 			if open = append(open, nil); len(open) > maxDepth {
 				return errTooDeep
 			}
@@ -66,6 +77,9 @@ func scan(data []byte) (err error) {
 			}
 			i = end - 1
 		}
+	}
+	if values > maxValues {
+		return errTooMany
 	}
 	return err
 }

@@ -45,9 +45,11 @@ var (
 type Relay struct {
 	authorize Authorizer
 	toClient  *lineWriter
-	toServer  *lineWriter
+	toServer  chan func(io.Writer) // in order; a server that is slow to read hides no cancel or EOF
+	queueing  sync.Mutex
 	undecided chan struct{} // one token for each call that is neither parked nor settled
 	deciding  sync.WaitGroup
+	ending    chan struct{}
 
 	clientGone context.Context
 	leave      context.CancelFunc
@@ -70,14 +72,40 @@ func NewRelay(client, server io.Writer, authorize Authorizer) *Relay {
 	r := &Relay{
 		authorize: authorize,
 		toClient:  &lineWriter{w: client},
-		toServer:  &lineWriter{w: server},
+		toServer:  make(chan func(io.Writer), maxUndecided),
+		ending:    make(chan struct{}),
 		undecided: make(chan struct{}, maxUndecided),
 		calls:     map[string]*call{},
 		others:    map[string]bool{},
 	}
 	r.clientGone, r.leave = context.WithCancel(context.Background())
+	go func() {
+		for {
+			select {
+			case write := <-r.toServer:
+				write(server)
+			case <-r.ending:
+				return
+			}
+		}
+	}()
 	return r
 }
+
+// send queues a line for the server. If the server has died, End answers for it.
+func (r *Relay) send(line []byte) {
+	r.queue(func(server io.Writer) { server.Write(line) })
+}
+
+func (r *Relay) queue(write func(io.Writer)) {
+	select {
+	case r.toServer <- write:
+	case <-r.ending:
+	}
+}
+
+// ClientGone is closed when the client's output has ended.
+func (r *Relay) ClientGone() <-chan struct{} { return r.clientGone.Done() }
 
 // FromClient relays until the client's output ends. It then voids the calls
 // that wait for a person, and returns when the others have been forwarded.
@@ -103,6 +131,12 @@ func (r *Relay) FromClient(client io.Reader) {
 	}
 	r.leave()
 	<-turn
+	written := make(chan struct{})
+	r.queue(func(io.Writer) { close(written) })
+	select {
+	case <-written:
+	case <-r.ending:
+	}
 }
 
 // pass forwards a frame that holds no call, unless it borrows a call's id or
@@ -131,9 +165,9 @@ func (r *Relay) pass(f *frame, line []byte) {
 	}
 	r.mu.Unlock()
 	if forward {
-		r.toServer.Lock()
-		r.toServer.w.Write(line)
-		r.toServer.Unlock()
+		r.queueing.Lock()
+		defer r.queueing.Unlock()
+		r.send(line)
 	}
 }
 
@@ -225,9 +259,9 @@ func (r *Relay) decide(ctx context.Context, f *frame, c *call, line []byte, turn
 }
 
 // forward gives the server an allowed call, unless it is void by now. Holding
-// the writer meanwhile keeps a cancel from overtaking the call.
+// queueing meanwhile keeps a cancel from overtaking the call.
 func (r *Relay) forward(ctx context.Context, c *call, line []byte, done func(Ending)) bool {
-	r.toServer.Lock()
+	r.queueing.Lock()
 	r.mu.Lock()
 	void := context.Cause(ctx)
 	if void == nil {
@@ -235,9 +269,9 @@ func (r *Relay) forward(ctx context.Context, c *call, line []byte, done func(End
 	}
 	r.mu.Unlock()
 	if void == nil {
-		r.toServer.w.Write(line) // if the server has died, End answers the call
+		r.send(line)
 	}
-	r.toServer.Unlock()
+	r.queueing.Unlock()
 	if void != nil {
 		done(Ending{Reason: void.Error()})
 	}
@@ -262,12 +296,13 @@ func (r *Relay) Busy() bool {
 	return len(r.calls)+len(r.others) > 0
 }
 
-// End voids every call that is not yet forwarded, and gives up on the rest.
+// End, which is called once, voids every call that is not yet forwarded, and gives up on the rest.
 // Each is reported first and then answered, since the client may not be reading.
 func (r *Relay) End(why string) {
 	var lost []*call
 	r.mu.Lock()
 	r.ended = errors.New(why)
+	close(r.ending)
 	for key, c := range r.calls {
 		c.void(r.ended)
 		if c.done != nil {

@@ -60,8 +60,9 @@ func Run(config string, argv []string) (status int, err error) {
 	case <-serverDone:
 		s.in.Close()
 		within(grace, s.exited)
-	case <-clientDone:
+	case <-relay.ClientGone():
 		why = "the client has gone"
+		within(5*grace, clientDone) // its last calls, unless the server has stopped reading
 		s.in.Close()
 		// As without us, a server may finish what it was asked.
 		for n := 0; n < 3 && !within(grace, s.exited) && relay.Busy() && len(stop) == 0; n++ {
