@@ -100,6 +100,11 @@ func TestHookThenWrappedServerKnocksOnce(t *testing.T) {
 			t.Parallel()
 			a := newHookAgent(t, hookDialects[c.dialect], "defaults: approve")
 			server, call := a.Proxy(), `{"name":"wait","arguments":{"seconds":0}`+c.meta+`}`
+			if a.events = slices.Clone(a.events); c.meta == "" { // with no id, the server's names must agree
+				for _, i := range []int{c.pre, c.post} {
+					a.events[i] = strings.ReplaceAll(a.events[i], "demo", "toy")
+				}
+			}
 			p := a.send(a.events[c.pre])
 			a.approve()
 			a.wantAnswer(p, a.yes)

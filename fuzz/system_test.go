@@ -391,3 +391,32 @@ func TestInstallSystem(t *testing.T) {
 		t.Errorf("without root: %+v", r)
 	}
 }
+
+func TestSystemModeBoundsWhatAnAccountCanClaim(t *testing.T) {
+	m := newSystemMachine(t)
+	if m == nil {
+		return
+	}
+	m.serve(m.policy("defaults: approve"))
+	raw := m.agent.dialRaw()
+	raw.ask("attach", `{"Kind":"proxy","Missed":999}`, "")
+	if answer, _ := raw.ask("authorize", `{"Tool":"write_x","After":5}`, "{}"); !strings.Contains(answer, `"more":true`) {
+		t.Errorf("a call that claims to follow others got %s", answer)
+	}
+	m.root.Must("status")
+	if all := m.root.Receipts(); len(all) != 1 || *all[0].Requester.UID != m.agent.account.UID || !strings.Contains(all[0].Reason, "a door says") {
+		t.Errorf("the ledger holds %v", all)
+	}
+	// Messages that are announced and never sent take the account's share only.
+	const announced = 60 << 20
+	closed := make(chan bool, 5)
+	for range cap(closed) {
+		p := m.agent.dialRaw()
+		p.Write(binary.BigEndian.AppendUint64(nil, announced))
+		go func() { p.Read(make([]byte, 1)); closed <- true }()
+	}
+	rig.Eventually(t, "a connection to be dropped", func() bool { return len(closed) == 1 })
+	m.door(m.other).Begin("write_x", `{}`)
+	m.ops.WaitPending(2)
+	m.daemon.Must("verify", "--db", m.root.DB)
+}

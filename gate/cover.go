@@ -71,15 +71,7 @@ func (d *Door) borrowFromHook(c *call, p *Policy, toolUseID string) bool {
 	}
 	for _, h := range slices.Backward(d.gate.held) {
 		r := &h.receipt
-		if !h.mcp || h.lent || h.pending == nil || *r.Requester.UID != d.uid || h.print != c.print || !endsInTool(r.Tool, c.receipt.Tool) {
-			continue
-		}
-		// Not every agent names its calls; without a name, the yes must be fresh.
-		if toolUseID != "" && r.Requester.CallID != "" {
-			if toolUseID != r.Requester.CallID {
-				continue
-			}
-		} else if time.Since(h.since) > time.Minute {
+		if !h.mcp || h.lent || h.pending == nil || *r.Requester.UID != d.uid || h.print != c.print || !sameCall(h, c, toolUseID) {
 			continue
 		}
 		// Where it matters who said yes, the same file must have named them.
@@ -93,14 +85,16 @@ func (d *Door) borrowFromHook(c *call, p *Policy, toolUseID string) bool {
 	return false
 }
 
-// endsInTool reports whether an agent's name for an MCP tool, such as
-// mcp__files__write_file, ends in the server's name for it.
-func endsInTool(long, tool string) bool {
-	prefix, ok := strings.CutSuffix(long, tool)
-	if strings.HasPrefix(long, "mcp__") {
-		return ok && strings.HasSuffix(prefix, "__")
+// sameCall reports whether a hook's call, such as mcp__files__write_file, is the
+// one that has now reached a server. Where the agent passes on no id, the yes
+// must be fresh, and the agent must call the server what it calls itself.
+func sameCall(hook, c *call, toolUseID string) bool {
+	long, server, tool := hook.receipt.Tool, c.receipt.Server, c.receipt.Tool
+	if id := hook.receipt.Requester.CallID; id != "" && toolUseID != "" {
+		return id == toolUseID && strings.HasSuffix(long, "__"+tool)
 	}
-	return ok && strings.TrimRight(prefix, "_-") != prefix || long == tool
+	names := []string{"mcp__" + server + "__" + tool, "mcp_" + server + "_" + tool, server + "-" + tool}
+	return time.Since(hook.since) < time.Minute && slices.Contains(names, long)
 }
 
 func (c *call) grantable() bool {

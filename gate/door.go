@@ -71,6 +71,7 @@ func (d *Door) Close(why error) {
 func (d *Door) track(c *call) {
 	d.gate.mu.Lock()
 	defer d.gate.mu.Unlock()
+	c.args = ledger.Redacted{}
 	if d.kind == hookDoor {
 		d.hold(c)
 	} else {
@@ -106,9 +107,9 @@ func (d *Door) Complete(id string, o Outcome) error {
 func (d *Door) awaitOutcomes(ctx context.Context, n int) {
 	for {
 		d.gate.mu.Lock()
-		have, next := d.outcomes, d.reported
+		have, due, next := d.outcomes, len(d.running), d.reported
 		d.gate.mu.Unlock()
-		if have >= n {
+		if have >= n || due == 0 {
 			return
 		}
 		select {
@@ -117,6 +118,12 @@ func (d *Door) awaitOutcomes(ctx context.Context, n int) {
 			return
 		}
 	}
+}
+
+// ClaimMissed records a door's word, which in system mode is no more than that,
+// for calls that it refused while it had no daemon.
+func (d *Door) ClaimMissed(n int) {
+	d.gate.store.Append(ledger.ClaimedGapEvent(n, d.uid), nil)
 }
 
 // Approved returns the card of a running call of this door that a person approved.

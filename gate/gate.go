@@ -67,10 +67,12 @@ type Gate struct {
 	store          *ledger.Store
 	queue          *approve.Queue
 	stateDir, home string
+	large          sync.Mutex // held while a large call is judged
 
 	mu     sync.Mutex // guards these, and the like fields of every Door
 	grants []ledger.Grant
 	held   []*call // hooks' calls that await their post event, oldest first
+	asking []*call // those that wait because the agent itself asks
 }
 
 // New returns a gate that records in store and asks through queue. A call that
@@ -178,7 +180,7 @@ func (g *Gate) end(c *call, o Outcome) {
 
 func (g *Gate) finish(c *call) {
 	pending := c.pending
-	if pending != nil && c.receipt.Decision != ledger.Approved && pending.Outcome().Decision == ledger.Approved {
+	if pending != nil && c.receipt.Result == nil && pending.Outcome().Decision == ledger.Approved {
 		pending.Unspent(c.receipt.Reason)
 	}
 	g.store.Append(&c.receipt, func(seq int64, hash string) {

@@ -15,7 +15,7 @@ import (
 // gate, not by a door, and their records outlive the daemon.
 
 const (
-	maxHeld    = 10000
+	maxHeld    = 10000 // of one account
 	maxHeldAge = 24 * time.Hour
 )
 
@@ -26,6 +26,7 @@ type hookState struct {
 	lent    bool            // whose door has used its yes
 	asked   bool            // the agent's own question has come
 	earlier *ledger.Receipt // its record before that question
+	ran     *Outcome        // its post event, if that overtook the answer
 }
 
 // holdFor returns what the store must keep beside a record for restoreHeld.
@@ -50,12 +51,17 @@ func (g *Gate) restoreHeld() {
 }
 
 func (d *Door) hold(c *call) {
-	c.door, c.since, c.args = d, time.Now(), ledger.Redacted{}
-	if d.gate.held = append(d.gate.held, c); len(d.gate.held) > maxHeld {
-		// The asker pays: an account cannot push out the calls of another.
-		i := slices.IndexFunc(d.gate.held, func(h *call) bool { return *h.receipt.Requester.UID == d.uid })
-		d.gate.end(d.gate.held[i], Outcome{Reason: "no post event came"})
-		d.gate.held = slices.Delete(d.gate.held, i, i+1)
+	g, oldest, count := d.gate, 0, 0
+	c.door, c.since = d, time.Now()
+	g.held = append(g.held, c)
+	for i, h := range slices.Backward(g.held) {
+		if *h.receipt.Requester.UID == d.uid {
+			oldest, count = i, count+1
+		}
+	}
+	if count > maxHeld {
+		g.end(g.held[oldest], Outcome{Reason: "no post event came"})
+		g.held = slices.Delete(g.held, oldest, oldest+1)
 	}
 }
 
@@ -98,6 +104,41 @@ func (c *call) keepYes() bool {
 	return true
 }
 
+// The agent may put its question to its user too, and run the tool on their
+// answer while our card still waits. The post event then ends the card.
+
+func (g *Gate) beginAsking(c *call) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.asking = append(g.asking, c)
+}
+
+// overtake needs the gate's lock.
+func (g *Gate) overtake(ran *call, o Outcome) bool {
+	for _, c := range g.asking {
+		if sameTool(c, ran) && c.print == ran.print && c.ran == nil {
+			c.ran = &o
+			c.pending.Cancel("it was answered in the agent's own prompt")
+			return true
+		}
+	}
+	return false
+}
+
+// endAsking reports whether the call has run meanwhile, and so has its receipt.
+func (g *Gate) endAsking(c *call) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.asking = slices.DeleteFunc(g.asking, func(other *call) bool { return other == c })
+	if c.ran == nil {
+		return false
+	}
+	c.decide(ledger.Auto)
+	c.ran.Reason = "allowed in the agent's own prompt, while the card waited"
+	g.end(c, *c.ran)
+	return true
+}
+
 // Report completes the record of a hook's call from its post event.
 func (d *Door) Report(p *Policy, in Call, o Outcome) error {
 	if d.kind != hookDoor {
@@ -118,10 +159,11 @@ func (d *Door) Report(p *Policy, in Call, o Outcome) error {
 			c = d.gate.release(func(h *call) bool { return sameTool(h, ran) && match(h, h.receipt.Requester.CallID) })
 		}
 	}
+	overtook := c == nil && !o.NotRun && d.gate.overtake(ran, o)
 	d.gate.mu.Unlock()
 
 	switch {
-	case c == nil && o.NotRun:
+	case c == nil && o.NotRun || overtook:
 		return nil
 	case c == nil:
 		c, o.Reason = ran, "no record: the agent reported this call only after it ran"

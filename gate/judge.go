@@ -31,6 +31,10 @@ func (d *Door) judge(p *Policy, in Call) (c *call, fault string) {
 			Cwd:     label(in.Cwd),
 		},
 	}}
+	if len(in.Args) > 1<<20 { // decoded, they can take many times their size
+		d.gate.large.Lock()
+		defer d.gate.large.Unlock()
+	}
 	args, err := decodeArgs(in.Args)
 	if err == nil {
 		c.print = d.gate.store.Fingerprint(in.Args)
@@ -63,7 +67,7 @@ func (d *Door) judge(p *Policy, in Call) (c *call, fault string) {
 	c.verdict = p.Decide(policy.Call{Door: d.kind, Tool: in.Tool, Args: args, Cwd: in.Cwd, StateDir: d.gate.stateDir, Home: d.gate.home})
 	if c.asked && c.verdict.Action == policy.Auto {
 		// Our auto is only "no objection": it never loosens the agent's own rules.
-		c.verdict.Action, c.verdict.Approvers, c.verdict.Rule = policy.Approve, 1, "the agent asks: approve"
+		c.verdict.Action, c.verdict.Approvers, c.verdict.Rule = policy.Approve, 1, "the agent asks ("+c.verdict.Rule+")"
 	}
 	c.receipt.Rule = c.verdict.Rule
 	return c, ""

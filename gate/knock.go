@@ -25,12 +25,13 @@ type knock struct {
 	refusal Verdict
 }
 
-// A callKey is equal for identical calls of one door under one policy.
-type callKey struct{ session, server, tool, args, gateHash string }
+// A callKey is equal for identical calls of one door under one policy. It leaves
+// out the server, whose own name a door may learn only from its first reply.
+type callKey struct{ session, tool, args, gateHash string }
 
 func (c *call) key() callKey {
 	r := &c.receipt
-	return callKey{r.Requester.Session, r.Server, r.Tool, c.print, r.GateHash}
+	return callKey{r.Requester.Session, r.Tool, c.print, r.GateHash}
 }
 
 // knock records that a call waits, and then shows its card.
@@ -60,6 +61,9 @@ func (d *Door) knock(c *call, p *Policy, limit time.Duration) (*knock, Verdict) 
 	if c.pending, err = d.gate.queue.Add(card, p.Audience); err != nil {
 		return nil, d.gate.refuse(c, ledger.Error, err.Error(), fmt.Sprintf("daemonsudo did not run this call: %v", err))
 	}
+	if c.asked {
+		d.gate.beginAsking(c)
+	}
 	p.Announce(c.pending)
 
 	k := &knock{call: c, key: c.key(), deadline: card.Deadline, yes: make(chan struct{}), refused: make(chan struct{})}
@@ -78,6 +82,11 @@ func (d *Door) mind(ctx context.Context, k *knock) {
 	case <-ctx.Done():
 		c.pending.Cancel(context.Cause(ctx).Error())
 		<-c.pending.Done()
+	}
+	if c.asked && d.gate.endAsking(c) {
+		k.refusal = Verdict{Message: "daemonsudo: this call was answered in the agent's own prompt."}
+		close(k.refused)
+		return
 	}
 	o := c.pending.Outcome()
 	if len(o.By) > 0 {

@@ -149,7 +149,11 @@ func (c *chain) receipt(it *item) error {
 	if r.Kind == "gap" {
 		var details struct{ Refused int }
 		json.Unmarshal(r.ArgsRedacted, &details)
-		c.note("#%d counts calls that were refused, with no receipt, while the ledger could not be written: %d", seq, details.Refused)
+		when := "while the ledger could not be written"
+		if r.Requester != nil {
+			when = "by the word of a door that had no daemon"
+		}
+		c.note("#%d counts calls that were refused, with no receipt, %s: %d", seq, when, details.Refused)
 	}
 	if c.Inspect != nil && (c.InspectAll || r.Decision == Approved || len(r.Deciders()) > 0) {
 		return c.Inspect(r, policy)

@@ -80,6 +80,15 @@ func (g *gap) add(more gap) {
 	g.calls += more.calls
 }
 
+// ClaimedGapEvent returns the event for refusals that the daemon did not see,
+// and has only from a door of the given account.
+func ClaimedGapEvent(calls, uid int) *Receipt {
+	now := time.Now()
+	r := gap{calls, now, now}.event()
+	r.Requester, r.Reason = &Requester{UID: &uid}, "a door says that it refused calls while it had no daemon"
+	return r
+}
+
 func (g gap) event() *Receipt {
 	r := event("gap", toolGap, map[string]any{"refused": g.calls, "from": Time(g.from), "to": Time(g.to)})
 	r.Decision, r.Reason = Error, "calls were refused while the ledger could not be written"

@@ -120,9 +120,7 @@ func runReload(args []string) error {
 	var loaded []string
 	err := askDaemon("reload", nil, &loaded)
 	for _, path := range loaded {
-		if filepath.IsAbs(path) {
-			fmt.Println("reloaded", approve.Visible(path))
-		}
+		fmt.Println("reloaded", approve.Visible(path))
 	}
 	return err
 }

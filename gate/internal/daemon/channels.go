@@ -78,6 +78,24 @@ func (d *daemon) page(f *file) *web.Server {
 	return page
 }
 
+// prunePages closes the pages that no policy names any more.
+func (d *daemon) prunePages() {
+	named := map[string]bool{d.own.pageKey(): true}
+	for _, f := range d.files {
+		named[f.pageKey()] = named[f.pageKey()] || f.Path != ""
+	}
+	for p := range d.peers {
+		named[d.fileOf(p).pageKey()] = true
+	}
+	for key, page := range d.pages {
+		if !named[key] {
+			page.Close()
+			delete(d.pages, key)
+			delete(d.problems, key)
+		}
+	}
+}
+
 func (f *file) ownToken() string { return strings.TrimSpace(os.Getenv(f.Policy.Telegram.TokenEnv)) }
 
 func (d *daemon) bot(f *file, token string, a *approve.Audience) *telegram.Bot {

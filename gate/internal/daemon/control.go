@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -48,64 +47,32 @@ func rotate(d *daemon, r *request) (any, error) {
 // reload reads again each file in use. One that fails keeps its old text in force.
 func reload(d *daemon, r *request) (any, error) {
 	d.mu.Lock()
-	var failures []error
-	var loaded []string
-	fresh := map[source]*file{}
-	again := func(f *file, s source) *file {
-		if _, done := fresh[s]; !done {
-			next, err := d.load(s)
-			if fresh[s] = next; err != nil {
-				failures = append(failures, err)
-			} else {
-				loaded = append(loaded, next.String())
-			}
-		}
-		if fresh[s] == nil {
-			return f
-		}
-		return fresh[s]
-	}
-	if s, err := d.ownSource(); err != nil {
-		failures = append(failures, err)
-	} else if next := again(d.own, s); fresh[s] != nil {
-		if d.own, d.ownErr = next, nil; !d.OnDemand {
-			d.bind(d.own, "")
-		}
+	loaded, failure := d.readAgain()
+	d.prunePages()
+	if !d.OnDemand {
+		d.bind(d.own, "")
 	}
 	var notices []func()
-	inUse := map[string]bool{d.own.Path: true}
 	for p := range d.peers {
 		if p.door == nil {
 			continue
 		}
 		var text []byte
-		if p.file != nil && p.file.Path != "" {
-			p.file = again(p.file, source{p.file.Path, p.file.Unnamed})
-			if inUse[p.file.Path] = true; !d.System {
-				text = p.file.Text
-			}
+		if p.file != nil && !d.System {
+			text = p.file.Text
 		}
 		s := d.settings(p)
 		s.Notices = nil
 		notices = append(notices, func() { p.notify("policy", s, text) })
 	}
-	// Hooks bring their file each time, but its grants and people end now.
-	for path, f := range d.files {
-		if !inUse[path] {
-			if _, err := d.load(source{path, f.Unnamed}); err != nil {
-				delete(d.files, path)
-			}
-		}
-	}
 	d.mu.Unlock()
 	for _, send := range notices {
 		send()
 	}
-	if err := errors.Join(append(failures, d.store.Flush())...); err != nil {
-		return nil, fmt.Errorf("%w\nwhat could not be loaded keeps its earlier text in force", err)
+	if failure != nil {
+		return nil, fmt.Errorf("%w\nwhat could not be loaded keeps its earlier text in force", failure)
 	}
-	slices.Sort(loaded)
-	return slices.Compact(loaded), nil
+	return loaded, d.store.Flush()
 }
 
 func status(d *daemon, r *request) (any, error) {

@@ -54,6 +54,9 @@ type daemon struct {
 	own      *file            // for doors that bring no policy
 	ownErr   error            // why there is none, and their calls are refused
 	files    map[string]*file // the latest text of each path
+	proxied  map[string]bool  // the paths that a proxy has used
+	reloaded bool
+	inFlight map[int]int // bytes of open requests, by account
 	pages    map[string]*web.Server
 	bots     map[string]*telegram.Bot
 	lastBot  map[string]string // the key in bots that each path had last
@@ -105,6 +108,7 @@ func newDaemon(ctx context.Context, o Options) *daemon {
 		Options: o, queue: approve.NewQueue(), ended: make(chan struct{}), lastSeen: time.Now(),
 		peers: map[*peer]bool{}, files: map[string]*file{}, pages: map[string]*web.Server{},
 		bots: map[string]*telegram.Bot{}, lastBot: map[string]string{},
+		proxied: map[string]bool{}, inFlight: map[int]int{},
 		pinged: map[string]time.Time{}, problems: map[string]string{},
 	}
 	d.life, d.quit = context.WithCancel(ctx)
@@ -147,6 +151,7 @@ func (d *daemon) begin(own source) (*net.UnixListener, error) {
 	for _, notice := range d.store.Notices() {
 		log.Print(notice)
 	}
+	d.countMissed()
 	listener, err := d.listen()
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve %s: %w", d.Socket, err)
@@ -185,6 +190,14 @@ func (d *daemon) listen() (listener *net.UnixListener, err error) {
 	return listener, err
 }
 
+// countMissed takes the refusals of doors that left before there was a daemon.
+func (d *daemon) countMissed() {
+	path := client.Beside(d.DB, ".missed")
+	if info, err := os.Stat(path); err == nil && os.Remove(path) == nil {
+		d.store.Missed(int(info.Size()))
+	}
+}
+
 // watch returns when it is time to leave.
 func (d *daemon) watch(socket fs.FileInfo) {
 	for tick := time.Tick(2 * time.Second); ; {
@@ -194,6 +207,7 @@ func (d *daemon) watch(socket fs.FileInfo) {
 		case <-tick:
 		}
 		d.gate.Sweep()
+		d.countMissed()
 		now, _ := os.Lstat(d.Socket)
 		d.mu.Lock()
 		d.pruneBots()

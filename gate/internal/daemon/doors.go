@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -27,13 +28,19 @@ func attach(d *daemon, r *request) (any, error) {
 	if r.file, err = d.fileFor(a, r.Body); err != nil {
 		return nil, err
 	}
-	uid := r.uid
-	if r.door, err = d.gate.Attach(a.Kind, uid, func() []*policy.Policy { return d.serverPolicies(uid) }); err != nil {
+	if r.door, err = d.gate.Attach(a.Kind, r.uid, d.serverPolicies); err != nil {
 		return nil, err
 	}
-	r.kind = a.Kind
-	if a.Missed > 0 {
-		d.store.Missed(min(a.Missed, 1<<30))
+	if r.kind = a.Kind; r.kind == "proxy" {
+		d.proxied[d.fileOf(r.peer).Path] = true
+	}
+	if r.file != nil && !d.System && !bytes.Equal(r.file.Text, r.Body) {
+		r.final = r.file.Text
+	}
+	if a.Missed > 0 && d.System {
+		r.door.ClaimMissed(a.Missed)
+	} else {
+		d.store.Missed(a.Missed)
 	}
 	return d.settings(r.peer), nil
 }
@@ -86,12 +93,13 @@ func (d *daemon) policyOf(p *peer) (*bound, error) {
 	return p.policy, nil
 }
 
-func (d *daemon) serverPolicies(uid int) (all []*policy.Policy) {
+// serverPolicies returns the policy of every server that has been wrapped.
+func (d *daemon) serverPolicies() (all []*policy.Policy) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for p := range d.peers {
-		if p.kind == "proxy" && p.uid == uid {
-			all = append(all, d.fileOf(p).Policy)
+	for path := range d.proxied {
+		if f := d.files[path]; f != nil {
+			all = append(all, f.Policy)
 		}
 	}
 	return all

@@ -16,8 +16,9 @@ import (
 
 const (
 	maxHead        = 256 << 10
-	maxRequests    = 2048 // open on one connection
-	maxConnections = 256  // of one account, in system mode
+	maxRequests    = 2048      // open on one connection
+	maxConnections = 256       // of one account, in system mode
+	maxInFlight    = 256 << 20 // bytes in its open requests
 )
 
 var (
@@ -93,11 +94,15 @@ func (d *daemon) serve(conn net.Conn, uid int) {
 	}
 	var stopping sync.WaitGroup
 	for {
+		size := 0
+		p.conn.Reserve = func(n int) error { size = n; return d.charge(uid, n) }
+		release := func() { d.charge(uid, -size) }
 		m, err := p.conn.Receive()
 		if err != nil {
+			release()
 			break
 		}
-		d.dispatch(p, m, &stopping)
+		d.dispatch(p, m, release, &stopping)
 	}
 	p.close(errGone)
 	p.handlers.Wait()
@@ -128,6 +133,20 @@ func (d *daemon) admit(p *peer) bool {
 	return true
 }
 
+// charge counts bytes against an account. In system mode, one that goes over
+// its share loses the connection, and with it the calls that it has open.
+func (d *daemon) charge(uid, bytes int) error {
+	if !d.System {
+		return nil
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.inFlight[uid] += bytes; d.inFlight[uid] > maxInFlight {
+		return errors.New("over the account's share of memory")
+	}
+	return nil
+}
+
 // dismiss ends a peer's requests, with answers, because the daemon is leaving.
 func (p *peer) dismiss() {
 	defer time.AfterFunc(2*time.Second, func() { p.conn.Close() }).Stop() // it may not be reading
@@ -139,8 +158,9 @@ func (p *peer) dismiss() {
 
 // dispatch runs in the connection's reader. Messages that expect no answer are
 // handled there, and so in order.
-func (d *daemon) dispatch(p *peer, m wire.Message, stopping *sync.WaitGroup) {
+func (d *daemon) dispatch(p *peer, m wire.Message, release func(), stopping *sync.WaitGroup) {
 	if m.Op == "cancel" {
+		release()
 		why := "cancelled"
 		m.Decode(&why)
 		p.mu.Lock()
@@ -162,6 +182,7 @@ func (d *daemon) dispatch(p *peer, m wire.Message, stopping *sync.WaitGroup) {
 	p.mu.Unlock()
 
 	run := func() {
+		defer release()
 		defer cancel(nil)
 		var reply any
 		if err == nil {

@@ -2,12 +2,14 @@ package daemon
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/daemonsudo/daemonsudo/approve"
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
@@ -132,6 +134,43 @@ func (d *daemon) loadOwn() {
 	}
 }
 
+// readAgain gives the daemon and its doors the present text of their files.
+func (d *daemon) readAgain() (loaded []string, failure error) {
+	d.reloaded = true
+	fresh := map[source]*file{} // nil for one that failed
+	again := func(s source) *file {
+		if _, done := fresh[s]; !done {
+			f, err := d.load(s)
+			if fresh[s], failure = f, errors.Join(failure, err); err == nil && s.Path != "" {
+				loaded = append(loaded, s.Path)
+			}
+		}
+		return fresh[s]
+	}
+	if s, err := d.ownSource(); err != nil {
+		failure = err
+	} else if f := again(s); f != nil {
+		d.own, d.ownErr = f, nil
+	}
+	inUse := map[string]bool{d.own.Path: true}
+	for p := range d.peers {
+		if p.file != nil {
+			p.file = cmp.Or(again(source{p.file.Path, p.file.Unnamed}), p.file)
+			inUse[p.file.Path] = true
+		}
+	}
+	// A door that has left may be back, but its file's grants and people end now.
+	for path, f := range d.files {
+		if !inUse[path] {
+			if _, err := d.load(source{path, f.Unnamed}); err != nil {
+				delete(d.files, path)
+			}
+		}
+	}
+	slices.Sort(loaded)
+	return slices.Compact(loaded), failure
+}
+
 // fileFor returns the policy that a new door asks for; nil is the daemon's own.
 func (d *daemon) fileFor(a wire.Attach, text []byte) (*file, error) {
 	switch {
@@ -148,7 +187,12 @@ func (d *daemon) fileFor(a wire.Attach, text []byte) (*file, error) {
 			d.loadOwn()
 		}
 		return nil, nil
-	case d.files[a.Path].holds(text, a.Unnamed):
+	case a.Again && a.Path != "" && d.reloaded: // while this door was away
+		if f, err := d.load(source{a.Path, a.Unnamed}); err == nil {
+			return f, nil
+		}
+	}
+	if d.files[a.Path].holds(text, a.Unnamed) {
 		return d.files[a.Path], nil
 	}
 	f, err := door.ParseFile(a.Path, a.Unnamed, text)

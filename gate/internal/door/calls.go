@@ -171,33 +171,31 @@ func (d *Door) do(op string, request any, body []byte) error {
 
 // Close waits a little for the door's receipts to be written, and disconnects.
 func (d *Door) Close() {
+	d.mu.Lock()
+	l, missed := d.link, d.missed
+	d.closed, d.missed = true, 0
+	d.mu.Unlock()
+	if missed > 0 && d.Place.DB != "" {
+		// A byte a refusal, which doors can append at once, for the next daemon to count.
+		if file, err := os.OpenFile(client.Beside(d.Place.DB, ".missed"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+			file.Write(make([]byte, missed))
+			file.Close()
+		}
+	}
+	if l == nil {
+		return
+	}
+	defer l.Close()
 	ctx, done := context.WithTimeout(context.Background(), 5*time.Second)
 	defer done()
 	go func() {
 		defer done()
 		d.sending.Wait()
 		if d.Kind != "hook" { // whose every request is on disk before its answer
-			d.detach(ctx)
+			l.Do(ctx, "detach", nil, nil)
 		}
 	}()
 	<-ctx.Done()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed = true; d.link != nil {
-		d.link.Close()
-	}
-}
-
-func (d *Door) detach(ctx context.Context) {
-	d.mu.Lock()
-	l, missed := d.link, d.missed
-	d.mu.Unlock()
-	if missed > 0 { // the last chance to have those refusals counted
-		l, _ = d.connect()
-	}
-	if l != nil {
-		l.Do(ctx, "detach", nil, nil)
-	}
 }
 
 // Announce tells the user, on stderr, that a call waits.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
 	"github.com/daemonsudo/daemonsudo/gate/internal/host"
@@ -103,7 +104,9 @@ func (d *Door) Conn() (*client.Conn, error) {
 	return l.Conn, nil
 }
 
-func (d *Door) connect() (*link, error) {
+func (d *Door) connect() (*link, error) { return d.connectBy(client.Start) }
+
+func (d *Door) connectBy(dial func(client.Place) (*client.Conn, error)) (*link, error) {
 	d.mu.Lock()
 	before := d.attempts
 	d.mu.Unlock()
@@ -118,12 +121,12 @@ func (d *Door) connect() (*link, error) {
 		return l, nil
 	case closed:
 		return nil, errors.New("the door is closed")
-	case tried && failure != nil: // calls that queued behind a slow failure share it
+	case tried && failure != nil && !errors.Is(failure, client.ErrNoDaemon): // calls that queued behind a slow failure share it
 		return nil, failure
 	}
-	l, err := d.attach()
+	l, err := d.attach(dial)
 	if errors.Is(err, client.ErrLost) { // that daemon was just leaving
-		l, err = d.attach()
+		l, err = d.attach(dial)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -132,8 +135,8 @@ func (d *Door) connect() (*link, error) {
 	return l, err
 }
 
-func (d *Door) attach() (_ *link, err error) {
-	conn, err := client.Start(d.Place)
+func (d *Door) attach(dial func(client.Place) (*client.Conn, error)) (_ *link, err error) {
+	conn, err := dial(d.Place)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +146,7 @@ func (d *Door) attach() (_ *link, err error) {
 		}
 	}()
 	d.mu.Lock()
-	file, fileErr, missed := d.file, d.fileErr, d.missed
+	file, fileErr, missed, again := d.file, d.fileErr, d.missed, d.settings != nil
 	d.mu.Unlock()
 	if conn.System {
 		file = File{Path: d.Config}
@@ -165,7 +168,7 @@ func (d *Door) attach() (_ *link, err error) {
 	})
 	ctx, cancel := context.WithTimeoutCause(context.Background(), wire.Patience, client.ErrSilent)
 	defer cancel()
-	request := wire.Attach{Kind: d.Kind, Path: file.Path, Unnamed: file.Unnamed, Missed: missed}
+	request := wire.Attach{Kind: d.Kind, Path: file.Path, Unnamed: file.Unnamed, Again: again, Missed: missed}
 	if err := conn.Stream(ctx, "attach", request, file.Text, func(m wire.Message) error { return d.adopt(conn, m) }); err != nil {
 		return nil, err
 	}
@@ -173,15 +176,30 @@ func (d *Door) attach() (_ *link, err error) {
 	d.missed -= missed
 	d.mu.Unlock()
 	if d.Kind != "hook" {
-		// After a crash a new daemon gives the orphans their receipts at once.
-		// After "stop" none is wanted before the next call.
 		go func() {
-			if <-conn.Done(); !stopped {
-				d.connect()
-			}
+			<-conn.Done()
+			d.comeBack(stopped)
 		}()
 	}
 	return &link{Conn: conn}, nil
+}
+
+// comeBack follows a lost connection. After a crash it starts a daemon, which
+// gives the orphans their receipts at once. After "stop" it starts none, but
+// joins the next, which must know this door's policy.
+func (d *Door) comeBack(stopped bool) {
+	if !stopped && d.Connect() == nil {
+		return
+	}
+	for range time.Tick(250 * time.Millisecond) {
+		d.mu.Lock()
+		over := d.closed || d.link != nil && !isDone(d.link.Done())
+		d.mu.Unlock()
+		if over {
+			return
+		}
+		d.connectBy(client.Dial)
+	}
 }
 
 // adopt takes the settings of the policy in force, and its text if that changed.

@@ -9,6 +9,7 @@ type Attach struct {
 	Kind    string // "proxy", "hook" or "sudo"
 	Path    string
 	Unnamed bool // a ./gate.yaml that nobody named with --config
+	Again   bool // the text was read for an earlier daemon
 	Missed  int  // calls refused while there was no daemon
 }
 

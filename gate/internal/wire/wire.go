@@ -53,6 +53,9 @@ type Conn struct {
 	net.Conn
 	MaxHead int // the largest head that Receive accepts
 
+	// Reserve, if set, may refuse a message before memory is taken for it.
+	Reserve func(size int) error
+
 	sending sync.Mutex
 }
 
@@ -93,6 +96,11 @@ func (c *Conn) Receive() (m Message, err error) {
 	head, body := int(binary.BigEndian.Uint32(lengths[:])), int(binary.BigEndian.Uint32(lengths[4:]))
 	if head > c.MaxHead || body > maxBody {
 		return m, fmt.Errorf("a message of %d and %d bytes is over the limit", head, body)
+	}
+	if c.Reserve != nil {
+		if err := c.Reserve(head + body); err != nil {
+			return m, err
+		}
 	}
 	both := make([]byte, head+body)
 	if _, err := io.ReadFull(c.Conn, both); err != nil {

@@ -1,0 +1,135 @@
+//go:build linux
+
+package fuzz
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
+)
+
+// daemonEvent is the payload of one of Claude Code's tool events.
+func daemonEvent(name, tool, input, id string) string {
+	if id != "" {
+		id = fmt.Sprintf(`,"tool_use_id":%q`, id)
+	}
+	return fmt.Sprintf(`{"session_id":"s","cwd":"/work","hook_event_name":%q,"tool_name":%q,"tool_input":%s,"tool_response":{}%s}`, name, tool, input, id)
+}
+
+func daemonApprove(g *rig.Gate, flags ...string) {
+	screen := g.Terminal(append([]string{"approve", g.WaitPending(1)[0]}, flags...)...)
+	screen.Expect(`Approve.*\? `)
+	screen.Type("y\r")
+	screen.Wait()
+}
+
+func TestReloadReachesADoorThatWasAway(t *testing.T) {
+	g := rig.New(t, "rules: {drop: auto}")
+	c := g.Proxy()
+	c.WantOK(c.Call("drop", `{}`))
+	c.Signal(syscall.SIGSTOP) // so that it cannot join the new daemon before the reload
+	g.Serve("--config", g.Config)
+	g.SetPolicy("rules: {drop: deny}")
+	g.Must("reload")
+	c.Signal(syscall.SIGCONT)
+	rig.Eventually(t, "the door to come back", func() bool { return strings.Contains(g.Must("status", "--json"), `"doors":1`) })
+	c.WantRefusal(c.Call("drop", `{}`), "denied")
+	c.WantRan("drop")
+}
+
+func TestReloadClosesAPageThatIsNoLongerNamed(t *testing.T) {
+	g := rig.New(t, "channels: {web: {host: 127.0.0.2, port: 0}}")
+	g.Serve("--config", g.Config)
+	g.SetPolicy("channels: {web: {host: 127.0.0.1, port: 0}}")
+	g.Must("reload")
+	if status := g.Must("status"); strings.Contains(status, "127.0.0.2") || !strings.Contains(status, "127.0.0.1") {
+		t.Errorf("status says %s", status)
+	}
+}
+
+func TestAYesAtTheHookIsNotSpentOnAnotherServer(t *testing.T) {
+	g := rig.New(t, `rules: {"mcp__*": approve}`)
+	c := g.Proxy()
+	hook := g.Hook(daemonEvent("PreToolUse", "mcp__staging__wipe", `{}`, "one"))
+	daemonApprove(g)
+	hook.Wait()
+	call := c.Begin("wipe", `{}`)
+	rig.Decide(t, c.Link(), "deny")
+	c.WantRefusal(c.Reply(call), "denied")
+	c.WantRan()
+}
+
+func TestAGrantOnTheAgentsQuestionKeepsToItsRule(t *testing.T) {
+	g := rig.New(t, "rules:\n  Bash:\n  - {when: {command: {runs: git push}}, then: auto}\n  - {when: {command: {runs: npm publish}}, then: auto}")
+	push := daemonEvent("PermissionRequest", "Bash", `{"command":"git push"}`, "")
+	first := g.Hook(push)
+	daemonApprove(g, "--for", "10m")
+	for _, r := range []rig.Result{first.Wait(), g.Hook(push).Wait()} {
+		if !strings.Contains(r.Stdout, `"allow"`) {
+			t.Fatalf("under the grant: %+v", r)
+		}
+	}
+	g.Hook(daemonEvent("PermissionRequest", "Bash", `{"command":"npm publish"}`, ""))
+	g.WaitPending(1)
+}
+
+func TestAPostEventEndsTheCardThatItOvertakes(t *testing.T) {
+	g := rig.New(t, "timeout: 1m")
+	g.Hook(daemonEvent("PreToolUse", "Write", `{"n":1}`, "one")).Wait()
+	asking := g.Hook(daemonEvent("PermissionRequest", "Write", `{"n":1}`, ""))
+	g.WaitPending(1)
+	g.Hook(daemonEvent("PostToolUse", "Write", `{"n":1}`, "one")).Wait()
+	asking.Wait()
+	if r := g.WantOutcomes("auto/ok")[0]; !strings.Contains(r.Reason, "own prompt") || r.Requester.CallID != "one" {
+		t.Errorf("the receipt is %s", r.JSON)
+	}
+}
+
+func TestARetryDoesNotKnockWhenTheServerNamesItselfLate(t *testing.T) {
+	g := rig.New(t, "defaults: approve")
+	c := g.RawProxy()
+	args := map[string]string{"result": `{"resultType":"input_required","_meta":{"io.modelcontextprotocol/serverInfo":{"name":"late"}}}`}
+	call := c.Begin("write", args)
+	rig.Decide(t, c.Link(), "approve")
+	c.Reply(call)
+	c.Call("write", args)
+	if calls := g.WaitCalls(2); calls[1].Follows != calls[0].ID || calls[1].Server != "late" {
+		t.Errorf("the retry's receipt is %s", calls[1].JSON)
+	}
+}
+
+func TestAServerThatDoesNotReadHidesNoCancelOrEOF(t *testing.T) {
+	g := rig.New(t, "rules: {read: auto}")
+	c := g.Connect(g.Command("--config", g.Config, "--", "sleep", "600"))
+	waiting := c.Begin("write", `{}`)
+	g.WaitPending(1)
+	c.Begin("read", map[string]string{"s": strings.Repeat("x", 1<<20)})
+	c.Call("drop\x01", `{}`) // answered in its turn, so the read has been forwarded
+	c.Request("ping", `{}`)
+	c.Cancel(waiting)
+	g.WaitPending(0)
+	c.Close()
+	g.WaitCalls(3)
+}
+
+func TestRefusalsWithNoDaemonAreCountedByTheNext(t *testing.T) {
+	g := rig.New(t, "timeout: 1m")
+	rig.Check(t, os.WriteFile(g.DB, []byte(strings.Repeat("not a ledger ", 100)), 0o600))
+	event := daemonEvent("PreToolUse", "Read", `{}`, "one")
+	for range 2 {
+		if r := g.Hook(event).Wait(); r.Code != 2 {
+			t.Fatalf("with a damaged ledger: %+v", r)
+		}
+	}
+	rig.Check(t, os.Rename(g.DB, filepath.Join(g.Dir, "damaged")))
+	g.Hook(event).Wait()
+	g.Must("stop")
+	if all := g.Receipts(); len(all) != 1 || all[0].Kind != "gap" || !strings.Contains(string(all[0].Args), `"refused":2`) {
+		t.Errorf("the ledger holds %v", all)
+	}
+}
