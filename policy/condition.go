@@ -15,13 +15,14 @@ import (
 
 // A condition is one operator on one argument. One of the last four fields is set.
 type condition struct {
+	name     string // the dotted path
 	path     []string
 	operator string
 	operands []*yaml.Node // the condition holds if it does for any of them
 
 	scalar   scalarTest
 	present  *bool
-	commands []shell.Pattern
+	commands []*shell.Pattern
 	classes  []sql.Class
 }
 
@@ -57,7 +58,7 @@ func (l *loader) readConditions(key, operators *yaml.Node, narrow bool) (all []*
 	known := fields{}
 	for name, read := range readers {
 		known[name] = func(n *yaml.Node) {
-			c := &condition{path: segments, operator: name, operands: l.operands(name, n)}
+			c := &condition{name: key.Text, path: segments, operator: name, operands: l.operands(name, n)}
 			read(c)
 			all = append(all, c)
 		}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -168,7 +169,7 @@ func (j *judge) decide(o outcome) (Verdict, int) {
 		if o[i]&undecided == 0 {
 			continue
 		}
-		v.Undecided = cmp.Or(v.Undecided, j.doubts[i]+", so "+passed.name+" cannot be decided")
+		v.Undecided = cmp.Or(v.Undecided, fmt.Sprintf("argument %q %s, so %s cannot be decided", j.doubts[i].argument, j.doubts[i].doubt, passed.name))
 		needs := 1
 		if o[i]&fails == 0 {
 			needs = passed.approvers

@@ -1,13 +1,12 @@
 package policy
 
 import (
-	"fmt"
+	"bytes"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/daemonsudo/daemonsudo/policy/internal/shell"
-	"github.com/daemonsudo/daemonsudo/policy/internal/sql"
 )
 
 // A call with lists, shell lines or SQL in it stands for many simple calls: one
@@ -40,13 +39,16 @@ type check struct {
 	index int
 }
 
+// A cause says which argument left a case undecided, and how.
+type cause struct{ argument, doubt string }
+
 // A judge works out the outcomes of one call.
 type judge struct {
 	cases    []*ruleCase
 	cwd      string
-	doubts   []string // for each case, why it was undecided
-	overflow bool     // outcomes were dropped
-	line     *string  // the shell line last read, which script holds
+	doubts   []cause // for each case, why it was undecided
+	overflow bool    // outcomes were dropped
+	line     *string // the shell line last read, which script holds
 	script   shell.Script
 }
 
@@ -65,7 +67,7 @@ func (j *judge) outcomes(args map[string]any) []outcome {
 			at.checks = append(at.checks, check{cond, i})
 		}
 	}
-	j.doubts = make([]string, len(j.cases))
+	j.doubts = make([]cause, len(j.cases))
 	return j.element(root, args)
 }
 
@@ -81,9 +83,8 @@ func (j *judge) note(o outcome, c check, holds bool, doubt string) {
 	}
 	o[c.index] |= undecided
 	// The least is kept, so that the order of a map does not choose the words.
-	doubt = fmt.Sprintf("argument %q %s", strings.Join(c.path, "."), doubt)
-	if old := j.doubts[c.index]; old == "" || doubt < old {
-		j.doubts[c.index] = doubt
+	if old := &j.doubts[c.index]; old.doubt == "" || c.name < old.argument || c.name == old.argument && doubt < old.doubt {
+		*old = cause{c.name, doubt}
 	}
 }
 
@@ -107,7 +108,7 @@ type set struct {
 
 func (j *judge) add(s *set, outcomes ...outcome) {
 	for _, o := range outcomes {
-		if s.seen[string(o)] {
+		if n := len(s.all); n > 0 && bytes.Equal(s.all[n-1], o) || s.seen[string(o)] {
 			continue
 		}
 		if len(s.all) == maxOutcomes {
@@ -238,77 +239,4 @@ func (j *judge) list(a *argument, list []any) []outcome {
 		j.add(&s, j.absent(j.blank(), each, "is an empty list, or in one"))
 	}
 	return j.combine(all, s.all)
-}
-
-// read spares the guards and the conditions from each reading the same line.
-func (j *judge) read(line string) shell.Script {
-	if j.line == nil || *j.line != line {
-		j.line, j.script = &line, shell.Read(line)
-	}
-	return j.script
-}
-
-// withUnread returns the outcomes in s, and an undecided one if a reader could
-// not follow all of the text or found nothing in it.
-func (j *judge) withUnread(s set, checks []check, doubt string) []outcome {
-	if doubt != "" {
-		doubt = "cannot be followed (" + doubt + ")"
-	} else if s.all == nil {
-		doubt = "holds no command or statement"
-	} else {
-		return s.all
-	}
-	o := j.blank()
-	for _, c := range checks {
-		j.note(o, c, false, doubt)
-	}
-	return append(s.all, o)
-}
-
-func (j *judge) commands(checks []check, line string) []outcome {
-	var s set
-	script, o := j.read(line), j.blank()
-	for _, command := range script.Commands {
-		clear(o)
-		for _, c := range checks {
-			if slices.ContainsFunc(c.commands, command.Is) {
-				continue
-			}
-			holds, doubt := false, ""
-			if j.cases[c.index].then != Auto {
-				holds, doubt = might(command, c.commands)
-			}
-			if j.note(o, c, holds, doubt); holds {
-				o[c.index] |= loose
-			}
-		}
-		j.add(&s, o)
-	}
-	return j.withUnread(s, checks, script.Doubt)
-}
-
-func might(command shell.Command, patterns []shell.Pattern) (holds bool, doubt string) {
-	for _, pattern := range patterns {
-		switch command.Might(pattern) {
-		case shell.Yes:
-			return true, ""
-		case shell.Unknown:
-			doubt = "has a word that is known only when it runs"
-		}
-	}
-	return false, doubt
-}
-
-func (j *judge) statements(checks []check, text string) []outcome {
-	var s set
-	classes, doubt := sql.Classify(text)
-	o := j.blank()
-	for _, class := range classes {
-		clear(o)
-		for _, c := range checks {
-			j.note(o, c, slices.Contains(c.classes, class), "")
-		}
-		j.add(&s, o)
-	}
-	return j.withUnread(s, checks, doubt)
 }

@@ -48,7 +48,7 @@ type stateFolder struct {
 }
 
 func endsWord(r rune) bool {
-	return unicode.IsSpace(r) || strings.ContainsRune(";&|<>()[]{}`,=:\x00", r)
+	return (r < 'a' || r > 'z') && (unicode.IsSpace(r) || strings.ContainsRune(";&|<>()[]{}`,=:\x00", r))
 }
 
 func (f *stateFolder) namedBy(text string) bool {
@@ -80,7 +80,7 @@ func (f *stateFolder) namedBy(text string) bool {
 }
 
 func (f *stateFolder) isPath(word string) bool {
-	if !f.inside && !strings.Contains(word, f.name) {
+	if !f.inside && !strings.HasPrefix(word, f.name) && !strings.Contains(word, "/"+f.name) {
 		return false
 	}
 	if rest, ok := strings.CutPrefix(word, "~/"); ok && f.home != "" {

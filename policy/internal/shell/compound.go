@@ -69,7 +69,7 @@ func (p *parser) subshell() {
 		doubt, first := p.Doubt, len(p.Commands)
 		p.inner(text).list("")
 		for i := first; i < len(p.Commands); i++ {
-			if p.Commands[i].name() == "" {
+			if p.Commands[i].name == "" {
 				p.Commands[i] = Command{}
 			}
 		}
@@ -131,9 +131,10 @@ func (p *parser) condition() {
 	start, groups := len(p.open), 0
 	c := Command{depth: p.depth, changed: p.changed}
 	flush := func() {
-		if c.words = p.take(start); len(c.words) > 0 && c.name() != "" {
-			p.add(c)
+		if programName(p.open[start:]) != "" {
+			p.addOpen(&c, start)
 		}
+		p.open = p.open[:start]
 	}
 	defer flush()
 	p.push(word{text: "[["})

@@ -71,7 +71,7 @@ func (p *parser) substitution() int {
 
 // backquoted reads the rest of `…`, whose text is unescaped and read anew.
 func (p *parser) backquoted(inQuotes bool) trait {
-	var code []byte
+	start := len(p.text)
 	for !p.eat("`") {
 		if p.done() {
 			p.doubt(openQuote)
@@ -85,11 +85,12 @@ func (p *parser) backquoted(inQuotes bool) trait {
 		} else if p.at(`\"`) && p.inExpansion {
 			p.doubt(dialects)
 		}
-		code = append(code, p.src[p.pos])
+		p.text = append(p.text, p.src[p.pos])
 		p.pos++
 	}
-	if p.spend(len(code)) {
-		p.inner(string(code)).list("")
+	code := string(p.text[start:])
+	if p.text = p.text[:start]; p.spend(len(code)) {
+		p.inner(code).list("")
 	}
 	p.text = append(p.text, unknown...)
 	return expands
@@ -205,11 +206,13 @@ func (r *reader) assign(name string) {
 	}
 }
 
-// noteCodeVariable raises doubt if text sets a variable that holds code.
+// noteCodeVariable notes text that sets a variable on which it depends what runs.
 func (r *reader) noteCodeVariable(text string) {
 	switch name := text[:nameLen(text)]; {
 	case name == "PS4", name == "PROMPT_COMMAND", name == "BASH_ENV", name == "BASH_ALIASES", name == "BASH_CMDS", strings.HasPrefix(name, "BASH_FUNC_"):
 		r.doubt("it sets a variable whose value bash runs")
+	case name == "HOME", name == "IFS":
+		r.setsHome = true
 	}
 }
 

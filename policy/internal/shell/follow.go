@@ -11,13 +11,14 @@ func (r *reader) follow(i int) {
 	if len(c.words) == 0 {
 		return
 	}
-	args, name := c.words[1:], c.name()
+	args, name := c.words[1:], c.name
 	if n := nameLen(c.words[0].text); n > 0 && strings.HasPrefix(c.words[0].text[n:], "[") || c.outer != nil && isKeyword(c.words[0]) {
 		r.doubt(dialects) // to bash, a[1 + 1]=x is one word, and a keyword can follow "time"
 	}
+	r.runsFromHome = r.runsFromHome || c.words[0].is(inHome)
 	switch name {
 	case "":
-		r.doubt("a program's name is known only at run time")
+		r.doubt(unknownProgram)
 	case "sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "rbash", "posh", "yash":
 		r.shell(c, args)
 	case "fish", "csh", "tcsh", "pwsh", "powershell", "parallel", "sg", "fc":
@@ -209,62 +210,4 @@ func (r *reader) script(c Command, args []word) {
 func (r *reader) fed(c Command) {
 	c.changed = true
 	r.code(c, r.received(c))
-}
-
-// received returns the text on c's standard input.
-func (r *reader) received(c Command) word {
-	for range maxWrapped {
-		if c.stdin == nil {
-			break
-		}
-		if !c.stdin.pipe {
-			return c.stdin.text
-		}
-		if c = r.Commands[c.stdin.from]; !c.copies() {
-			return r.output(c)
-		}
-	}
-	return anything
-}
-
-// copies reports whether c writes out just what it reads.
-func (c Command) copies() bool {
-	return len(c.words) > 0 && c.words[0].text == "tee" || len(c.words) == 1 && c.words[0].text == "cat"
-}
-
-// output returns what c writes, as far as the line says.
-func (r *reader) output(c Command) word {
-	if c.copies() {
-		return r.received(c)
-	}
-	if len(c.words) < 2 || !r.spend(len(c.words)) { // many shells can share one input
-		return anything
-	}
-	var out word
-	switch args := c.words[1:]; c.words[0].text {
-	case "echo":
-		for len(args) > 1 && strings.HasPrefix(args[0].text, "-") {
-			args, out.traits = args[1:], expands // shells differ on echo's options
-		}
-		out = join(append([]word{out}, args...), " ")
-		out.text = out.text[1:]
-	case "printf":
-		switch format := args[0].text; {
-		case format == `%s\n`:
-			out = join(args[1:], "\n")
-		case format == "%s":
-			out = join(args[1:], "")
-		case len(args) == 1 && !strings.Contains(format, "%") && strings.Count(format, `\`) == strings.Count(format, `\n`):
-			out = word{strings.ReplaceAll(format, `\n`, "\n"), args[0].traits}
-		default:
-			out = join(args, "\n")
-			out.traits |= expands
-		}
-	default:
-		return anything
-	}
-	if strings.Contains(out.text, `\`) { // and on its escapes
-		out = word{strings.ReplaceAll(out.text, `\n`, "\n"), out.traits | expands}
-	}
-	return out
 }

@@ -4,12 +4,13 @@ import "strings"
 
 // Reasons for doubt that several places give.
 const (
-	openQuote     = "a quote is not closed"
-	openHeredoc   = "a here-document has no plain end"
-	unfinished    = "a bracket, loop or condition is not closed"
-	badSyntax     = "it is not shell syntax that the gate knows"
-	dialects      = "it holds syntax that shells read in different ways"
-	madeAtRunTime = "it runs text that is known only at run time"
+	openQuote      = "a quote is not closed"
+	openHeredoc    = "a here-document has no plain end"
+	unfinished     = "a bracket, loop or condition is not closed"
+	badSyntax      = "it is not shell syntax that the gate knows"
+	dialects       = "it holds syntax that shells read in different ways"
+	unknownProgram = "a program's name is known only at run time"
+	madeAtRunTime  = "it runs text that is known only at run time"
 )
 
 // A parser reads one text: the line, or code that was found inside it. It
@@ -64,6 +65,13 @@ func (p *parser) leave() { p.nesting-- }
 
 // blanks passes spaces, continued lines and a comment.
 func (p *parser) blanks() {
+	if c := p.peek(0); c <= '#' || c == '\\' {
+		p.passBlanks()
+	}
+}
+
+// passBlanks is apart from blanks so that the common case is inlined.
+func (p *parser) passBlanks() {
 	for {
 		switch p.peek(0) {
 		case ' ', '\t':
@@ -136,7 +144,7 @@ func (p *parser) list(end string) (ended string, last int) {
 		case c == '|':
 			p.pos, wanted = p.pos+1, true
 			if p.eat("&"); last >= 0 {
-				stdin = &input{pipe: true, from: last}
+				stdin = p.pipeFrom(last)
 			}
 		case c == '&', c == ';' && next != ';' && next != '&':
 			p.pos, wanted = p.pos+1, false
@@ -193,15 +201,15 @@ func (p *parser) simple(stdin *input) (index int, keyword string) {
 		}
 		p.push(w)
 	}
-	if c.words = p.take(start); len(c.words) == 0 {
+	if len(p.open) == start {
 		if c.changed {
 			p.effect()
 		}
 		return -1, ""
 	}
 	if p.eat("(") {
-		if p.blanks(); len(c.words) == 1 && p.eat(")") {
-			p.function(c.words[0])
+		if p.blanks(); len(p.open) == start+1 && p.eat(")") {
+			p.function(p.take(start)[0])
 			return -1, "!" // likewise
 		}
 		p.doubt(badSyntax)
@@ -209,7 +217,7 @@ func (p *parser) simple(stdin *input) (index int, keyword string) {
 		p.blanks()
 	}
 	c.changed = c.changed || setting
-	return p.add(c), ""
+	return p.addOpen(&c, start), ""
 }
 
 // assignment notes NAME=value before a command or alone, and reports whether

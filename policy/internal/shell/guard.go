@@ -13,7 +13,7 @@ const useSudoExec = "use the sudo_exec tool, or sudo -n where no password is nee
 func SudoGuard(line string, s Script, strict bool) (why string) {
 	for i := range s.Commands {
 		c := &s.Commands[i]
-		switch name := c.name(); name {
+		switch name := c.name; name {
 		case "sudo", "sudo-rs", "sudoedit":
 			if sudoPrompts(c.words[1:], strict) {
 				return "sudo could ask for a password here; " + useSudoExec
@@ -51,7 +51,7 @@ func Tripwire(line string, s Script) (why string) {
 	killsUnknown := false
 	for i := range s.Commands {
 		c := &s.Commands[i]
-		name := c.name()
+		name := c.name
 		if name == "" {
 			continue
 		}
@@ -92,8 +92,10 @@ var (
 	gateVerbs      = []string{"approve", "deny", "open", "stop", "reload", "serve", "install", "init", "enroll", "rotate", "revoke", "hook", "kill", "pkill", "killall"}
 )
 
-func isGate(name string) bool    { return name == "daemonsudo" || name == "dsudo" }
-func namesGate(text string) bool { return holdsWord(text, "daemonsudo", "dsudo") }
+func isGate(name string) bool { return name == "daemonsudo" || name == "dsudo" }
+func namesGate(text string) bool {
+	return len(text) >= len("dsudo") && holdsWord(text, "daemonsudo", "dsudo")
+}
 
 // spellsGateVerb reports whether the gate's name and one of gateVerbs follow each other in text.
 func spellsGateVerb(text string) bool {
@@ -112,11 +114,11 @@ func probes(args []word) bool { return len(args) == 2 && args[0].text == "-0" }
 
 // findsGate reports whether c may print the gate's process id.
 func findsGate(c Command) bool {
-	switch c.name() {
+	switch c.name {
 	case "pgrep", "pidof", "ps", "grep", "awk":
 		return slices.ContainsFunc(c.words[1:], func(w word) bool { return namesGate(w.text) })
 	}
-	return isGate(c.name())
+	return isGate(c.name)
 }
 
 // onlyReads reports whether daemonsudo with args leaves the gate as it is. It
@@ -142,14 +144,11 @@ func onlyReads(args []word) bool {
 func holdsWord(text string, words ...string) bool {
 	text = strings.ToLower(text)
 	unescaped := strings.ReplaceAll(strings.ReplaceAll(text, `\n`, " "), `\t`, " ")
-	unquoted := strings.Map(func(r rune) rune {
-		if r == '\\' || r == '\'' || r == '"' || r == '[' || r == ']' {
-			return -1
-		}
-		return r
-	}, strings.ReplaceAll(text, "\\\n", ""))
+	unquoted := unquote.Replace(strings.ReplaceAll(text, "\\\n", ""))
 	return slices.ContainsFunc(words, func(w string) bool { return standsAlone(unescaped, w) || standsAlone(unquoted, w) })
 }
+
+var unquote = strings.NewReplacer(`\`, "", "'", "", `"`, "", "[", "", "]", "")
 
 func standsAlone(text, w string) bool {
 	for at := 0; ; at++ {

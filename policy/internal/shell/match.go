@@ -10,7 +10,7 @@ import (
 // A Pattern is a program and some of its words, such as "git push --force".
 type Pattern struct {
 	words []string
-	name  string // as Command.name gives it
+	name  string // as programName gives it
 	needs []need
 }
 
@@ -51,14 +51,14 @@ var synonyms = []struct {
 }
 
 // ParsePattern reads the value of a "runs" condition.
-func ParsePattern(s string) (Pattern, error) {
+func ParsePattern(s string) (*Pattern, error) {
 	words, err := split(s)
 	if err != nil {
-		return Pattern{}, err
+		return nil, err
 	}
-	p := Pattern{name: (&Command{words: words}).name()}
+	p := &Pattern{name: programName(words)}
 	if p.name == "" {
-		return Pattern{}, errors.New("the program's name holds a wildcard\nname one program, or use a glob or regex condition")
+		return nil, errors.New("the program's name holds a wildcard\nname one program, or use a glob or regex condition")
 	}
 	for _, w := range words {
 		p.words = append(p.words, w.text)
@@ -108,11 +108,11 @@ func (p *Pattern) require(s string) {
 // it, then p's words in order, with nothing that changes what it does. More
 // words may follow. A pattern that names a wrapper and the program behind it,
 // such as "timeout 60 make", describes both commands.
-func (c Command) Is(p Pattern) bool {
+func (c *Command) Is(p *Pattern) bool {
 	if c.changed || len(p.words) == 0 {
 		return false
 	}
-	for at := &c; at != nil; at = at.outer {
+	for at := c; at != nil; at = at.outer {
 		if n := len(p.words); n <= len(at.words) && n > len(at.words)-len(c.words) &&
 			slices.EqualFunc(at.words[:n], p.words, func(w word, s string) bool { return w.text == s && !w.is(derived) }) {
 			return true
@@ -123,15 +123,34 @@ func (c Command) Is(p Pattern) bool {
 
 // Might reports whether c can be what p describes: the program in any
 // directory, and p's words in any position and any known spelling.
-func (c Command) Might(p Pattern) Match {
-	name := c.name()
-	if name == "" && len(c.words) > 0 {
+func (c *Command) Might(p *Pattern) Match {
+	switch {
+	case c.name == p.name:
+		return p.fits(c.words[1:])
+	case c.name == "" && len(c.words) > 0:
 		return Unknown
 	}
-	if name != p.name || name == "" {
-		return No
+	return No
+}
+
+// gitVerbs are the subcommands that rules name. One that is written out cannot
+// be replaced by a later word, so "git diff $x" is no push.
+var gitVerbs = strings.Fields("push reset clean checkout switch restore branch tag commit rebase merge stash rm filter-branch")
+
+// namesOtherVerb reports whether git's args hold a subcommand, but not p's.
+func (p *Pattern) namesOtherVerb(args []word) bool {
+	if p.name != "git" || len(p.words) < 2 || !slices.Contains(gitVerbs, p.words[1]) || slices.ContainsFunc(args, p.needs[0].metBy) {
+		return false
 	}
-	args := c.words[1:]
+	if len(args) > 2 && args[0].text == "-C" && !args[1].is(splits|wild) {
+		args = args[2:]
+	}
+	// These two run the words after them.
+	return len(args) > 0 && args[0].known() && !strings.HasPrefix(args[0].text, "-") && args[0].text != "submodule" && args[0].text != "bisect"
+}
+
+// fits is Might for the arguments of p's program.
+func (p *Pattern) fits(args []word) Match {
 	operands, options := 0, 0 // words that would have to appear at run time
 	for _, n := range p.needs {
 		switch {
@@ -146,6 +165,9 @@ func (c Command) Might(p Pattern) Match {
 	}
 	if operands+options == 0 {
 		return Yes
+	}
+	if p.namesOtherVerb(args) {
+		return No
 	}
 	open := 0
 	for _, w := range args {
@@ -164,6 +186,9 @@ func (c Command) Might(p Pattern) Match {
 }
 
 func (n need) metBy(w word) bool {
+	if len(n[0]) > 1 && n[0][0] == '-' && n[0] != "--" && (w.text == "" || w.text[0] != '-' && w.text[0] != '+' && w.text[0] != ':') {
+		return false // most words are no option
+	}
 	for i, s := range n {
 		if i > 0 && len(s) == 1 && strings.HasPrefix(w.text, s) || spells(w.text, s) {
 			return true
@@ -221,7 +246,9 @@ func (n need) mayBeMetBy(w word) bool {
 			if _, value, ok := strings.Cut(head, "="); ok && head[0] == '-' {
 				head = value
 			}
-			head = strings.TrimPrefix(head, "+")
+			if head = strings.TrimPrefix(head, "+"); head != "" && head[0] != '/' && head[0] != '-' && strings.HasPrefix(s, "/") {
+				continue // a relative path, such as dist/*
+			}
 			// Cleaning can remove any part of a path but a last plain name.
 			last := tail[strings.LastIndexByte(tail, '/')+1:]
 			if (strings.HasPrefix(s, head) || strings.HasPrefix(head, "./") || strings.Contains(s, "/") && strings.Contains(head, "/")) &&

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func pattern(t testing.TB, s string) Pattern {
+func pattern(t testing.TB, s string) *Pattern {
 	t.Helper()
 	p, err := ParsePattern(s)
 	if err != nil {
@@ -31,9 +31,10 @@ func TestMightIsGenerous(t *testing.T) {
 		"git push --force": {
 			Yes: {"git push --force", "/usr/bin/git -C x push origin main --force", "GIT push -f", "git push -uf o m", "git push o +main", `git push o "+$b"`,
 				"git push --forc", `g"i"t pu\sh '--force'`, "X=1 env timeout 5 git push -f >log", `git push "$remote" -f`, "git \"$(cat <<E\npush\nE\n)\" -f"},
-			Unknown: {"git push $x", `git push "$x"`, `git "$a" "$b"`, `git "$@"`, "git \"$(cat <<E >&2\na\nE\n)push\" -f", "git push --{force,x}", "git push *", "$x", "xargs git push"},
+			Unknown: {"git push $x", `git push "$x"`, `git "$a" "$b"`, `git "$@"`, "git \"$(cat <<E >&2\na\nE\n)push\" -f", "git push --{force,x}", "git push *", "$x", "xargs git push",
+				"git -C $d log $x", "git -c x $y", "git submodule foreach $x", "git subtree push $x"},
 			No: {"git push", "git push --force-with-lease", "git push --follow-tags", "git fetch --force", "echo git push --force", "gitk push --force",
-				"git commit -m 'push --force'", `git log "$x"`, `git push o "feature/$x"`, "git add *.go", "git commit -m \"$(cat <<'E'\nx\nE\n)\" \"$f\""},
+				"git commit -m 'push --force'", `git log "$x"`, `git push o "feature/$x"`, "git add *.go", "git add *", "git diff $(git merge-base HEAD main)", `git -C "$d" log $a..HEAD`, "git commit -m \"$(cat <<'E'\nx\nE\n)\" \"$f\""},
 		},
 		"rm -rf": {
 			Yes:     {"rm -rf x", "rm -fr x", "rm -r -f x", "rm x -Rvf", "rm --recursive --force x", "rm --rec -f x", `\rm -rf x`, `find . -exec rm -rf {} +`},
@@ -43,7 +44,7 @@ func TestMightIsGenerous(t *testing.T) {
 		"rm -r /etc": {
 			Yes:     {"rm -r /etc/", "rm -r //etc/.", "rm -r /tmp/../etc"},
 			Unknown: {"rm -r /e*", "rm -r /*/", `rm -r "/tmp/$x"`, `find / -exec rm -r {} +`},
-			No:      {"rm -r /etcetera", "rm -r etc", "rm -r /*.bak"},
+			No:      {"rm -r /etcetera", "rm -r etc", "rm -r /*.bak", "rm -r dist/*", `rm -r "./$x"`},
 		},
 		"rm -r /*":                      {Yes: {"rm -r /*"}, No: {"rm -r /tmp"}},
 		"rm -r ~":                       {Yes: {"rm -r ~", "rm -r ~/"}, Unknown: {`rm -r "$HOME"`}},

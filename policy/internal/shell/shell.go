@@ -17,10 +17,7 @@
 // that is read a second time is charged to one budget.
 package shell
 
-import (
-	"slices"
-	"strings"
-)
+import "strings"
 
 const (
 	maxNesting = 64  // groups, quotes and substitutions inside each other
@@ -30,7 +27,7 @@ const (
 
 // A Script is what Read found in a line.
 type Script struct {
-	Commands []Command
+	Commands []Command // in a long line, one that repeats may be listed only once
 	// Doubt says why Commands may be incomplete, or is empty. It never holds
 	// text of the line, which may be secret.
 	Doubt string
@@ -39,6 +36,7 @@ type Script struct {
 // A Command is one program with its arguments.
 type Command struct {
 	words []word
+	name  string // as programName gives it
 	stdin *input // nil: the line does not say
 	// outer is the wrapper whose last words these are, if any.
 	outer *Command
@@ -49,7 +47,7 @@ type Command struct {
 	diverted bool // it has a redirection that is no here-document
 }
 
-// An input is a command's standard input: a text, or another command's output.
+// An input is a command's standard input: a text, or what echo or printf writes.
 type input struct {
 	text word
 	pipe bool
@@ -64,11 +62,14 @@ type reader struct {
 	budget  int      // bytes that may still be read a second time
 	open    []word   // words of the commands being parsed, innermost last
 	counted []string // the separators that room has counted
+	recent  []int32  // indexes in Commands, by a hash of their words
 	text    []byte   // text of the words being parsed, innermost last
 
 	// bash runs the substitution in 'a[$(cmd)]', though it is quoted, when it
 	// takes that text as arithmetic or as a variable's name.
 	holdsSubscript, evaluates bool
+	// $HOME/bin/x is taken to be x, unless the line may change how it splits.
+	runsFromHome, setsHome bool
 }
 
 // Read returns every command that line can run.
@@ -85,6 +86,9 @@ func Read(line string) Script {
 	}
 	if r.holdsSubscript && r.evaluates {
 		r.doubt("bash may run a substitution that is quoted in an array subscript")
+	}
+	if r.runsFromHome && (r.setsHome || r.evaluates) {
+		r.doubt(unknownProgram)
 	}
 	return r.Script
 }
@@ -104,68 +108,19 @@ func (r *reader) spend(n int) bool {
 	return r.budget >= 0
 }
 
-// add lists a command and returns its index.
-func (r *reader) add(c Command) int {
-	if n := len(r.Commands); n == cap(r.Commands) {
-		r.Commands = append(make([]Command, 0, r.room(n, ";&|(\n")), r.Commands...)
-	}
-	r.Commands = append(r.Commands, c)
-	return len(r.Commands) - 1
-}
-
-// effect lists something that is no command but must keep the line from auto.
-func (r *reader) effect() {
-	if n := len(r.Commands); n == 0 || len(r.Commands[n-1].words) > 0 {
-		r.add(Command{})
-	}
-}
-
-// push adds a word to the command being parsed.
-func (r *reader) push(w word) {
-	if n := len(r.open); n == cap(r.open) {
-		r.open = append(make([]word, 0, r.room(n, " \t")+min(len(r.Commands), 1024)), r.open...)
-	}
-	r.open = append(r.open, w)
-}
-
-// take removes the open words from start on, and returns them.
-func (r *reader) take(start int) []word {
-	words := slices.Clip(r.open[start:])
-	if start > 0 {
-		r.open = r.open[:start]
-		return slices.Clone(words)
-	}
-	r.open = r.open[len(words):]
-	return words
-}
-
-// room returns the next capacity for a full slice of n commands or words. Once
-// n is large it counts their separators in the line: copying as the slice
-// grows would take most of a long line's time.
-func (r *reader) room(n int, separators string) int {
-	count := 0
-	if n >= 1024 && !slices.Contains(r.counted, separators) {
-		r.counted = append(r.counted, separators)
-		for _, c := range separators {
-			count += strings.Count(r.line, string(c))
-		}
-	}
-	return max(2*n, count) + 8
-}
-
-// name returns the program without its directory and in lower case, as macOS
+// programName returns the program without its directory and in lower case, as macOS
 // finds it. It is empty if there is none, or if it is known only at run time.
-func (c *Command) name() string {
-	if len(c.words) == 0 {
+func programName(words []word) string {
+	if len(words) == 0 {
 		return ""
 	}
-	w := &c.words[0]
+	w := &words[0]
 	start, lower := len(w.text), true
 	for ; start > 0 && w.text[start-1] != '/'; start-- {
 		lower = lower && (w.text[start-1] < 'A' || w.text[start-1] > 'Z')
 	}
 	switch base := w.text[start:]; {
-	case base == "" || base[0] == '~' || !w.known() && (w.is(splits) || strings.ContainsAny(base, unknown+"*?]}")):
+	case base == "" || base[0] == '~' || !w.known() && (w.is(splits) && !w.is(inHome) || strings.ContainsAny(base, unknown+"*?]}")):
 		return ""
 	case lower:
 		return base

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"maps"
 	"strings"
 	"testing"
 )
@@ -115,6 +116,8 @@ var followed = [][2]string{
 	{`find . -exec a {} \; -ok b + {} +`, "find . -exec a {} ; -ok b + {} + ¦ a ? ¦ b + ?"},
 	{`find . -name -exec -o -exec a \;`, "find . -name -exec -o -exec a ; ¦ a"},
 	{`"$HOME/bin/a" [ {} {x}`, "?/bin/a [ {} {x}"},
+	{"$HOME/bin/a; . ${HOME}/b", "?/bin/a ¦ . ?/b ¦ ?/b"},
+	{"echo a" + strings.Repeat(" | cat", 20) + " | sh", "echo a" + strings.Repeat(" ¦ cat", 20) + " ¦ sh ¦ !a"},
 	{"daemonsudo check -- a", "daemonsudo check -- a ¦ a"},
 }
 
@@ -129,6 +132,7 @@ func TestReadFindsEveryCommand(t *testing.T) {
 var doubted = []string{
 	"a 'b", `a "b`, "a `b", "a $(b", "a ${b", "a $((1", "a $'b", `a \`, "a &&", "a |", "(a", "{ a", "a )", "; a", "a >", "fi",
 	"if a; then b", "while a; do b", "case a in b) c", "[[ a", "x=(a", "x=(a)b c", "x=(a)#b c", "cat <<E", "cat <<E\na", "a\x00b",
+	"HOME='b '; $HOME/a", "IFS=/; $HOME/a", "read HOME; $HOME/a", "declare -n r=HOME; r=$x; $HOME/a", "$HOME/$x/a", "$HOME/*/a", "$HOMEDIR/a",
 	"$x", `"$x" a`, "$(a) b", "`a`", "$d/a", "/bin/r?", "/bin/[r]m", "{rm,x}", "r{m,} x",
 	`sh -c "$x"`, `sh -c "a $x"`, `eval "$x"`, "eval a *", "curl x | sh", "sh <f", "sh", "echo a | (sh)", "echo a | sh <f", "sh <<E\n$x\nE",
 	"bash <(a)", "source <(a)", "sh /dev/fd/3 3<<<a", `bash "$x" a`, "bash -$x a", `echo 'a\x3bb' | sh`, "echo -e a | sh", "printf %b a | sh",
@@ -157,6 +161,32 @@ func TestDoubtDoesNotHideOtherCommands(t *testing.T) {
 		if s := Read(line); s.Doubt == "" || might(t, s, "rm") != Yes {
 			t.Errorf("%q: %s (doubt %q)", line, showAll(s), s.Doubt)
 		}
+	}
+}
+
+// In a long line a command that repeats is listed once. Nothing else may change.
+func TestRepeatsLoseNothing(t *testing.T) {
+	distinct := func(s Script) map[string]bool {
+		all := map[string]bool{}
+		for _, c := range s.Commands {
+			all[show(c)] = true
+		}
+		return all
+	}
+	// Commands that differ from those in the lines by only their input, a redirection or their depth.
+	const before = "a; b; c; cat; sh -s --version; bash --version; cat <<<x; a >f; eval b; echo a; echo b\n"
+	lines := append([]string{"echo x | sh; echo y | sh", "sh <<<x; sh <<<y", "d; d >f", `e '$x'; e "$x"`}, doubted...)
+	for _, c := range followed {
+		lines = append(lines, c[0])
+	}
+	for _, line := range lines {
+		short, long := Read(before+line), Read(strings.Repeat(before, manyCommands)+line)
+		if !maps.Equal(distinct(short), distinct(long)) || short.Doubt != long.Doubt {
+			t.Errorf("%q\nshort: %v (doubt %q)\n long: %v (doubt %q)", line, distinct(short), short.Doubt, distinct(long), long.Doubt)
+		}
+	}
+	if n := len(Read(strings.Repeat("a;b|c;", 1000)).Commands); n > 2*manyCommands {
+		t.Errorf("%d commands", n)
 	}
 }
 

@@ -128,7 +128,7 @@ func fill(words []word, mark string, t trait) []word {
 	words = slices.Clone(words)
 	for i, w := range words {
 		if strings.Contains(w.text, mark) {
-			words[i] = word{strings.ReplaceAll(w.text, mark, unknown), w.traits | expands}
+			words[i] = word{strings.ReplaceAll(w.text, mark, unknown), w.traits&^inHome | expands}
 			if w.text == mark {
 				words[i].traits |= t
 			}

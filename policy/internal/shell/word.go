@@ -16,7 +16,7 @@ type word struct {
 	traits trait
 }
 
-type trait uint8
+type trait uint16
 
 const (
 	quoted   trait = 1 << iota // part of it was quoted, so it is no keyword
@@ -27,6 +27,7 @@ const (
 	derived                    // text is the output of a substitution
 	assigns                    // it begins with an unquoted NAME=
 	tilde                      // it begins with an unquoted ~; only split sets this
+	inHome                     // it begins with $HOME/, and nothing else in it is open
 )
 
 // anything is any number of words that are known only at run time.
@@ -133,6 +134,10 @@ func (p *parser) word() word {
 		p.text = append(p.text, c)
 	}
 	w := p.finish(start, t)
+	if src := p.src[begin:p.pos]; src != "" && src[0] == '$' && strings.Count(w.text, unknown) == 1 && !w.is(wild) &&
+		(strings.HasPrefix(src, "$HOME/") || strings.HasPrefix(src, "${HOME}/")) {
+		w.traits |= inHome
+	}
 	if brace >= 0 {
 		if s := w.text[brace-start:]; strings.Contains(s, "}") && (strings.Contains(s, ",") || strings.Contains(s, "..")) {
 			w.traits |= wild
@@ -150,6 +155,9 @@ func (p *parser) finish(start int, t trait) word {
 }
 
 func (r *reader) noteSubscript(text string) {
+	if len(text) < 2 {
+		return
+	}
 	if _, after, ok := strings.Cut(text, "["); ok && (strings.Contains(after, "$(") || strings.Contains(after, "`")) {
 		r.holdsSubscript = true
 	}

@@ -14,7 +14,7 @@ package sql
 import "strings"
 
 // A Class says what a statement can do. A greater one is more dangerous.
-type Class int
+type Class uint8
 
 const (
 	Read Class = iota

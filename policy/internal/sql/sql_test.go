@@ -92,20 +92,3 @@ func FuzzClassify(f *testing.F) {
 		}
 	})
 }
-
-// BenchmarkClassify shows linear growth as equal MB/s at both sizes.
-func BenchmarkClassify(b *testing.B) {
-	for _, shape := range [][2]string{
-		{"query", "count(t.a), 'it''s' AS b, LOWER(c) /* d */, "}, {"statements", "1;"}, {"names", "AB "}, {"parentheses", "("}, {"comments", "/*"}, {"dollars", "$a"},
-	} {
-		for _, size := range []int{1 << 20 / 10, 1 << 20} {
-			text := "SELECT " + strings.Repeat(shape[1], size/len(shape[1]))
-			b.Run(fmt.Sprintf("%s/%dKiB", shape[0], size>>10), func(b *testing.B) {
-				b.SetBytes(int64(len(text)))
-				for b.Loop() {
-					Classify(text)
-				}
-			})
-		}
-	}
-}

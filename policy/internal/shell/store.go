@@ -1,0 +1,100 @@
+package shell
+
+import (
+	"slices"
+	"strings"
+)
+
+// How the reader keeps words and commands. A line of 1 MiB can hold half a
+// million of either, so each is stored once and seldom copied.
+
+const (
+	manyCommands = 256     // from here on, repeats are looked for
+	recentSlots  = 1 << 14 // more than there are commands of two characters
+)
+
+// repeats returns the index of a listed command that equals c. It may miss one,
+// which costs only time. If it finds none, c must be the next to be listed.
+func (r *reader) repeats(c *Command) (index int, found bool) {
+	if len(r.Commands) < manyCommands {
+		return 0, false
+	}
+	if r.recent == nil {
+		r.recent = make([]int32, recentSlots)
+	}
+	hash := uint(0)
+	for _, w := range c.words {
+		for i := range len(w.text) {
+			hash = hash*127 + uint(w.text[i])
+		}
+	}
+	slot := &r.recent[hash%recentSlots]
+	if old := &r.Commands[*slot]; old.stdin == c.stdin && old.outer == c.outer && old.depth == c.depth &&
+		old.changed == c.changed && old.diverted == c.diverted && slices.Equal(old.words, c.words) {
+		return int(*slot), true
+	}
+	*slot = int32(len(r.Commands))
+	return 0, false
+}
+
+// addOpen lists c with the open words from start on, unless it repeats an
+// earlier command, and returns the index of either.
+func (r *reader) addOpen(c *Command, start int) int {
+	c.words = r.open[start:]
+	if index, found := r.repeats(c); found {
+		r.open = r.open[:start]
+		return index
+	}
+	c.words = r.take(start)
+	return r.add(*c)
+}
+
+// add lists a command and returns its index.
+func (r *reader) add(c Command) int {
+	c.name = programName(c.words)
+	if n := len(r.Commands); n == cap(r.Commands) {
+		r.Commands = append(make([]Command, 0, r.room(n, ";&|(`\n")), r.Commands...)
+	}
+	r.Commands = append(r.Commands, c)
+	return len(r.Commands) - 1
+}
+
+// effect lists something that is no command but must keep the line from auto.
+func (r *reader) effect() {
+	if n := len(r.Commands); n == 0 || len(r.Commands[n-1].words) > 0 {
+		r.addOpen(&Command{}, len(r.open))
+	}
+}
+
+// push adds a word to the command being parsed.
+func (r *reader) push(w word) {
+	if n := len(r.open); n == cap(r.open) {
+		r.open = append(make([]word, 0, r.room(n, " \t")+min(len(r.Commands), 1024)), r.open...)
+	}
+	r.open = append(r.open, w)
+}
+
+// take removes the open words from start on, and returns them.
+func (r *reader) take(start int) []word {
+	words := slices.Clip(r.open[start:])
+	if start > 0 {
+		r.open = r.open[:start]
+		return slices.Clone(words)
+	}
+	r.open = r.open[len(words):]
+	return words
+}
+
+// room returns the next capacity for a full slice of n commands or words. Once
+// n is large it counts their separators in the line: copying as the slice
+// grows would take most of a long line's time.
+func (r *reader) room(n int, separators string) int {
+	count := 0
+	if n >= 1024 && !slices.Contains(r.counted, separators) {
+		r.counted = append(r.counted, separators)
+		for _, c := range separators {
+			count += strings.Count(r.line, string(c))
+		}
+	}
+	return max(2*n, count) + 8
+}
