@@ -52,7 +52,8 @@ func BenchmarkVerdict(b *testing.B) {
 }
 
 // BenchmarkPolicyScaling judges and redacts arguments of two sizes. Time is
-// linear in the input where both have about the same MB/s.
+// linear in the input where both have about the same MB/s. Shell lines and SQL
+// are in package policy's BenchmarkLongVerdict.
 func BenchmarkPolicyScaling(b *testing.B) {
 	preset, _ := presets.Policy("claude-code")
 	hook := policyMustParse(b, string(preset))
@@ -61,8 +62,6 @@ rules:
   t:
     - { when: { text: { glob: "*a*a*a*b" } }, then: deny }
     - { when: { list: { under: /a } }, then: auto }
-    - { when: { command: { runs: git push } }, then: deny }
-    - { when: { sql: { sql: destroy } }, then: deny }
 `)
 	decide := func(key string, value any) func() {
 		call := policy.Call{Door: "hook", Tool: "t", Args: map[string]any{key: value}, StateDir: "/home/u/.gate", Home: "/home/u"}
@@ -81,9 +80,7 @@ rules:
 		}{
 			{"glob", decide("text", fill("a"))},
 			{"list", decide("list", list)},
-			{"shell", decide("command", fill("git log -1 | wc -l; "))},
-			{"sql", decide("sql", fill("SELECT a FROM t; "))},
-			{"state-folder", decide("other", fill("x.gate/y "))},
+			{"state-folder", decide("other", fill("/x/.gate/y "))},
 			{"redact", func() { hook.Redact(source) }},
 		} {
 			b.Run(fmt.Sprintf("%s/%dKiB", c.name, size>>10), func(b *testing.B) {

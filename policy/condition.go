@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -168,9 +167,6 @@ func (l *loader) readGlob(c *condition, narrow bool) {
 	var globs []string
 	for _, n := range c.operands {
 		globs = append(globs, l.text(n))
-		if narrow && strings.HasPrefix(n.Text, "/") && strings.Contains(n.Text, "/*") {
-			l.warn(n, "this glob also passes a path that leaves the folder by \"..\"; use \"under\"")
-		}
 	}
 	set := newGlobSet(globs)
 	c.scalar = onText(func(text, _ string) (bool, string) {
@@ -186,29 +182,20 @@ func (l *loader) readGlob(c *condition, narrow bool) {
 	})
 }
 
-func (l *loader) regexp(n *yaml.Node) *regexp.Regexp {
-	re, err := regexp.Compile(l.text(n))
-	if err != nil {
-		l.fail(n, "%v\nthe syntax is RE2's, which has no look-around and no back-references", err)
-	}
-	return re
-}
-
 func (l *loader) readRegex(c *condition, narrow bool) {
 	// A line break must not slip past ".*" in a denial, nor ride in on it in an auto.
 	flags := "s"
 	if narrow {
 		flags = ""
 	}
-	var all []*regexp.Regexp
+	var all []*pattern
 	for _, n := range c.operands {
-		l.regexp(n) // by itself first, so that "a)|(b" cannot leave the anchors
-		whole := *n
-		whole.Text = `\A(?` + flags + `:` + n.Text + `)\z`
-		all = append(all, l.regexp(&whole))
+		l.pattern(n, l.text(n)) // by itself first, so that "a)|(b" cannot leave the anchors
+		all = append(all, l.pattern(n, `\A(?`+flags+`:`+n.Text+`)\z`))
 	}
 	c.scalar = onText(func(text, _ string) (bool, string) {
-		return slices.ContainsFunc(all, func(re *regexp.Regexp) bool { return re.MatchString(text) }), ""
+		h := haystack{text: text}
+		return slices.ContainsFunc(all, func(p *pattern) bool { return h.mayMatch(p) && p.MatchString(text) }), ""
 	})
 }
 
@@ -264,6 +251,9 @@ func (l *loader) readRuns(c *condition) {
 }
 
 func (l *loader) readSQL(c *condition) {
+	if name := lastName(c.path); !slices.Contains(l.sqlNames, name) {
+		l.sqlNames = append(l.sqlNames, name)
+	}
 	classes := map[string]sql.Class{"read": sql.Read, "write": sql.Write, "destroy": sql.Destroy}
 	for _, n := range c.operands {
 		c.classes = append(c.classes, classes[l.keyword(n, "class", "read", "write", "destroy")])

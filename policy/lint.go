@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -47,7 +46,7 @@ func (p *Policy) Lint() []string {
 		all = append(all, p.lintRule(i)...)
 	}
 	for _, pattern := range p.redactText {
-		if repeatsAny(pattern.tree, ";&|`$\n", false) {
+		if repeatsAny(withheld(pattern.tree), ";&|`$\n", false) {
 			all = append(all, warnAt(pattern.at, "this pattern can match a shell's ; & | ` $ or a line break, so a command could hide in it; list the characters of the secret, like [A-Za-z0-9_-]+"))
 		}
 	}
@@ -86,6 +85,9 @@ func (p *Policy) Unmatched(tools []string) (globs []string) {
 
 func (p *Policy) lintRule(index int) (all []warning) {
 	r := p.rules[index]
+	if i := strings.IndexAny(r.at.Text, ",|{[(^$"); i >= 0 {
+		all = append(all, warnAt(r.at, "%q is matched with its %q as a letter of the tool's name; a glob knows only * and ?, so write one rule for each name, and conditions under \"when\"", r.at.Text, r.at.Text[i:i+1]))
+	}
 	// A glob that matches this one's text, with its wildcards as strangers, matches all that it does.
 	var earlier []*ruleCase
 	long, short := strings.NewReplacer("*", strings.Repeat("\x00", 64), "?", "\x00"), strings.NewReplacer("*", "", "?", "\x00")
@@ -105,28 +107,13 @@ func (p *Policy) lintRule(index int) (all []warning) {
 		} else if c.then == Deny {
 			all = append(all, p.shadows(index, c)...)
 		}
-		if c.globsCode() {
-			all = append(all, warnAt(c.at, "%q also passes a second command or statement after \";\"; use \"runs\" or \"sql\" in place of the glob", c.label()))
-		}
+		all = append(all, c.misreadings()...)
 		if c.approvers > max(len(p.People), 1) {
 			all = append(all, warnAt(c.at, "%q needs %d approvers, but \"people\" lists %d", c.label(), c.approvers, len(p.People)))
 		}
 		earlier = append(earlier, c)
 	}
 	return all
-}
-
-// globsCode reports whether an auto trusts a shell line or SQL by a glob alone.
-func (c *ruleCase) globsCode() (found bool) {
-	for _, cond := range c.when {
-		if cond.commands != nil || cond.classes != nil {
-			return false
-		}
-		name := cond.path[len(cond.path)-1]
-		found = found || cond.operator == "glob" && (name == "command" || name == "sql") &&
-			slices.ContainsFunc(cond.operands, func(n *yaml.Node) bool { return strings.Contains(n.Text, "*") })
-	}
-	return found && c.then == Auto
 }
 
 // shadows warns of each auto that takes some of the calls from a denial in the
@@ -149,21 +136,4 @@ func (p *Policy) shadows(index int, denial *ruleCase) (all []warning) {
 		}
 	}
 	return all
-}
-
-// repeatsAny reports whether re repeats something that can match one of chars.
-func repeatsAny(re *syntax.Regexp, chars string, repeated bool) bool {
-	switch re.Op {
-	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		return repeated
-	case syntax.OpCharClass:
-		for bounds := range slices.Chunk(re.Rune, 2) {
-			if repeated && strings.ContainsFunc(chars, func(r rune) bool { return bounds[0] <= r && r <= bounds[1] }) {
-				return true
-			}
-		}
-	case syntax.OpStar, syntax.OpPlus, syntax.OpRepeat:
-		repeated = true
-	}
-	return slices.ContainsFunc(re.Sub, func(sub *syntax.Regexp) bool { return repeatsAny(sub, chars, repeated) })
 }

@@ -68,6 +68,7 @@ rules:
     - { when: { command: { runs: [ls, cat, git status, git log] } }, then: auto }
   query:
     - { when: { sql: { sql: destroy } }, then: deny }
+    - { when: { sql: { regex: '(?i).*(pg_(authid|shadow)|conninfo).*' } }, then: approve }
     - { when: { sql: { sql: read } }, then: auto }
 `
 

@@ -91,7 +91,8 @@ type Policy struct {
 	rules      []rule // in the order in which they are tried
 	tools      *globSet
 	redact     *globSet
-	redactText []textPattern
+	redactText []*pattern
+	sqlNames   []string // the last names of the paths that "sql" conditions read
 	tests      int
 	warnings   []warning
 	namedOnly  *yaml.Node // the first key that Unnamed refuses

@@ -5,12 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/daemonsudo/daemonsudo/policy/internal/sql"
 	"github.com/daemonsudo/daemonsudo/policy/internal/yaml"
 )
 
@@ -19,16 +18,6 @@ const mask = "[redacted]"
 // maxPath bounds a reported path. One long key over many secrets would
 // otherwise be repeated in the path of each.
 const maxPath = 256
-
-// A textPattern is one entry under "redact_text".
-type textPattern struct {
-	*regexp.Regexp
-	at *yaml.Node
-	// literal is in every match. Looking for it first is a hundred times as
-	// fast as running the pattern over a long text that has none.
-	literal string
-	tree    *syntax.Regexp
-}
 
 func (l *loader) readRedact(n *yaml.Node) {
 	var globs []string
@@ -46,35 +35,23 @@ func (l *loader) readRedact(n *yaml.Node) {
 
 func (l *loader) readRedactText(n *yaml.Node) {
 	for _, item := range l.collection(n, yaml.List) {
-		if re := l.regexp(item); re != nil {
-			if re.MatchString("") {
+		if p := l.pattern(item, l.text(item)); p != nil {
+			if p.MatchString("") {
 				l.fail(item, "the pattern matches an empty text\nuse + in place of *")
 			}
-			tree, _ := syntax.Parse(item.Text, syntax.Perl) // it has just compiled
-			l.redactText = append(l.redactText, textPattern{re, item, longestLiteral(tree), tree})
+			l.redactText = append(l.redactText, p)
 		}
 	}
 }
 
-func longestLiteral(re *syntax.Regexp) (longest string) {
-	if re.Op != syntax.OpConcat {
-		return ""
-	}
-	for _, part := range re.Sub {
-		if part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && len(part.Rune) > len(longest) {
-			longest = string(part.Rune)
-		}
-	}
-	return longest
-}
-
-// foldCase maps the letters that some JSON reader takes as equal, such as
-// s, S and ſ, to one.
-func foldCase(text string) string { return strings.ToLower(strings.ToUpper(text)) }
+// secretGroup names the group of a "redact_text" pattern that is withheld in
+// place of the whole match.
+const secretGroup = "secret"
 
 // Redact returns a copy of args with "[redacted]" in place of each value that
-// "redact" names, and of each match of "redact_text" in a string, a number or
-// a key. Nothing else is left out: keys that come to look alike are numbered.
+// "redact" names, of each match of "redact_text" in a string, a number or a
+// key, and of a role's password in an argument that a "sql" condition reads.
+// Nothing else is left out: keys that come to look alike are numbered.
 //
 // It also returns the sorted dotted paths of what changed, spelled as in the
 // copy, with positions in lists counted from 0. A path of more than 256 bytes
@@ -126,7 +103,7 @@ func (r *redactor) object(object map[string]any, state []uint64) map[string]any 
 	shown := make(map[string]any, len(object))
 	number := 1
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		name, changed := r.text(key)
+		name, changed := r.text(key, nil)
 		if changed {
 			for base := name; has(object, name) || has(shown, name); {
 				number++
@@ -154,6 +131,7 @@ func (r *redactor) value(value any, state []uint64) any {
 		return mask
 	}
 	var text string
+	var passwords [][]int
 	switch value := value.(type) {
 	case map[string]any:
 		return r.object(value, r.step(state, "."))
@@ -172,24 +150,45 @@ func (r *redactor) value(value any, state []uint64) any {
 		}
 		return shown
 	case string:
-		text = value
+		if text = value; r.holdsSQL() {
+			passwords = sql.Passwords(text)
+		}
 	case json.Number:
 		text = string(value)
 	}
-	if text, changed := r.text(text); changed {
+	if text, changed := r.text(text, passwords); changed {
 		r.noteChange()
 		return text
 	}
 	return value
 }
 
-// text masks the matches of "redact_text". Every pattern sees the original, so
-// that one mask neither breaks up another's match nor becomes part of one.
-func (r *redactor) text(text string) (string, bool) {
-	var spans [][]int
+// holdsSQL reports whether the value at hand is, or is in a list that is,
+// named like an argument that some "sql" condition reads.
+func (r *redactor) holdsSQL() bool {
+	return slices.ContainsFunc(r.sqlNames, func(name string) bool { return strings.EqualFold(name, lastName(r.path)) })
+}
+
+// lastName returns the last part of a path that is no position in a list.
+func lastName(path []string) string {
+	for _, name := range slices.Backward(path) {
+		if strings.Trim(name, "0123456789") != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// text masks spans and the matches of "redact_text". Every pattern sees the
+// original, so that one mask neither breaks up another's match nor becomes part of one.
+func (r *redactor) text(text string, spans [][]int) (string, bool) {
+	h := haystack{text: text}
 	for _, pattern := range r.redactText {
-		if strings.Contains(text, pattern.literal) {
-			spans = append(spans, pattern.FindAllStringIndex(text, -1)...)
+		if h.mayMatch(pattern) {
+			group := max(pattern.SubexpIndex(secretGroup), 0)
+			for _, match := range pattern.FindAllStringSubmatchIndex(text, -1) {
+				spans = append(spans, match[2*group:][:2])
+			}
 		}
 	}
 	spans = slices.DeleteFunc(spans, func(span []int) bool { return span[0] == span[1] })

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -9,7 +10,7 @@ import (
 func TestRedact(t *testing.T) {
 	p := load(t, `
 redact: ["*.password", "*.Authorization", auth, fields.value, "rows.*.pin", argv.1]
-redact_text: ['ghp_\w{4}', 'p_\w{4}-end', '\d{16}', 'redacted', '(?i)pin \d+', 'x?(one|two)=\d']
+redact_text: ['ghp_\w{4}', 'p_\w{4}-end', '\d{16}', 'redacted', '(?i)pin \d+', 'x?(one|two)=\d', 'key=(?P<secret>\w+)?;']
 `)
 	for _, c := range []struct{ args, want, paths string }{
 		{`{"a":1,"b":[true,null,{}],"passwords":"x"}`, `{"a":1,"b":[true,null,{}],"passwords":"x"}`, ""},
@@ -23,6 +24,7 @@ redact_text: ['ghp_\w{4}', 'p_\w{4}-end', '\d{16}', 'redacted', '(?i)pin \d+', '
 		{`{"c":"curl ghp_aaaa; rm -r x # ghp_bbbbghp_cccc"}`, `{"c":"curl [redacted]; rm -r x # [redacted][redacted]"}`, "c"},
 		{`{"c":"ghp_aaaa-end."}`, `{"c":"[redacted]."}`, "c"},
 		{`{"c":"Pin 12, two=3"}`, `{"c":"[redacted], [redacted]"}`, "c"},
+		{`{"c":"key=a; key=; KEY=b;"}`, `{"c":"key=[redacted]; key=; KEY=b;"}`, "c"},
 		{`{"n":4242424242424242}`, `{"n":"[redacted]"}`, "n"},
 		// No entry may hide behind another whose key looks the same once redacted.
 		{`{"k ghp_aaaa":1,"k ghp_bbbb":{"password":2}}`, `{"k [redacted]":1,"k [redacted] (2)":{"password":"[redacted]"}}`, "k [redacted]|k [redacted] (2)|k [redacted] (2).password"},
@@ -34,6 +36,32 @@ redact_text: ['ghp_\w{4}', 'p_\w{4}-end', '\d{16}', 'redacted', '(?i)pin \d+', '
 		}
 		if !reflect.DeepEqual(args, arguments(t, c.args)) {
 			t.Errorf("%s was changed", c.args)
+		}
+	}
+}
+
+// In each text, «» marks what must be withheld. All else must be shown.
+func TestRolePasswordsAreWithheldFromSQL(t *testing.T) {
+	p := load(t, "rules: {t: [{when: {batch.sql: {sql: read}}, then: auto}]}")
+	for _, marked := range []string{
+		"CREATE ROLE r LOGIN PASSWORD '«a b'';--/*»' SUPERUSER; ALTER USER u ENCRYPTED PASSWORD/* x */\nE'«a\\'b»'",
+		"-- it's new\ncreate user u password $p$«a'$b»$p$; create user v password $$«x»$$",
+		"CREATE USER MAPPING FOR u SERVER s OPTIONS (user 'u', password '«a b»')",
+		"DO $$ BEGIN IF x THEN CREATE ROLE r PASSWORD '«a b»'; END IF; END $$",
+		"DO $x$ BEGIN ALTER ROLE r PASSWORD '«a b»'; END $x$ LANGUAGE plpgsql",
+		"ALTER ROLE r PASSWORD NULL; ALTER ROLE r PASSWORD ''; ALTER ROLE r PASSWORD 1.",
+		"SELECT 'ALTER ROLE r PASSWORD '; DELETE FROM t; --'",
+		"/* ALTER ROLE r PASSWORD '*/ DELETE FROM t; --'",
+		`ALTER ROLE r PASSWORD 'a\'; DELETE FROM t; --'`,
+		"ALTER ROLE r PASSWORD 'a; DELETE FROM t",
+		"ALTER ROLE r LOGIN; SELECT password 'a b'",
+		"DO $$ 0 # ALTER ROLE r PASSWORD '\nrun() #' $$ LANGUAGE plpython3u",
+		"DO LANGUAGE plperl $$ 0 # ALTER ROLE r PASSWORD '\nrun() #' $$",
+	} {
+		text := strings.NewReplacer("«", "", "»", "").Replace(marked)
+		shown, _ := p.Redact(map[string]any{"SQL": []any{text}, "note": text})
+		if want := regexp.MustCompile("«.*?»").ReplaceAllString(marked, mask); shown["SQL"].([]any)[0] != want || shown["note"] != text {
+			t.Errorf("%s\nis shown as %q", marked, shown)
 		}
 	}
 }

@@ -21,8 +21,16 @@ rules:
   browser_highlight: auto
   browser_hide_highlight: auto
   browser_route_list: auto
-  browser_tabs: [{ when: { action: { equals: list } }, then: auto }]
+  browser_tabs:
+    - when: { url: { regex: '(?i)[\x00- ]*j\s*a\s*v\s*a\s*s\s*c\s*r\s*i\s*p\s*t\s*:.*' } }
+      then: deny
+    - when: { action: { equals: list } }
+      then: auto
 
+  browser_navigate:   # a browser drops tabs and line breaks from an address
+    - when: { url: { regex: '(?i)[\x00- ]*j\s*a\s*v\s*a\s*s\s*c\s*r\s*i\s*p\s*t\s*:.*' } }
+      then: deny
+      why: a javascript address runs code in the page
   browser_evaluate: deny
   browser_run_code*: deny
   browser_*_clear: deny
@@ -34,6 +42,8 @@ tests:
   - { tool: browser_snapshot, args: { filename: page.md }, expect: approve }
   - { tool: browser_tabs, args: { action: close }, expect: approve }
   - { tool: browser_navigate, args: { url: "https://example.com" }, expect: approve }
+  - { tool: browser_navigate, args: { url: " JavaScript:alert(1)" }, expect: deny }
+  - { tool: browser_tabs, args: { action: new, url: "javascript:alert(1)" }, expect: deny }
   - { tool: browser_cookie_list, expect: approve }
   - { tool: browser_network_request, args: { index: 1 }, expect: approve }
   - { tool: browser_run_code_unsafe, expect: deny }
@@ -41,3 +51,4 @@ tests:
 # A password is typed like any other text, so all typed text is withheld: the
 # card shows which field is filled, and not with what.
 redact: [text, promptText, "*.value", headers, "*.password"]
+redact_text: ['^https?://[\w.%-]+:(?P<secret>[\w!%+.=^~-]+)@']

@@ -33,7 +33,12 @@ redact_text:
   - 'npm_[A-Za-z0-9]{36,}'
   - '[0-9]{8,}:AA[\w-]{30,}'             # Telegram bots
   - 'eyJ[\w-]+\.eyJ[\w-]+\.[\w-]+'       # JSON web tokens
-  - 'Bearer [\w.=-]{20,}'
+  - 'Bearer (?P<secret>[\w.=-]{20,})'
+  # Passwords in an address, a variable, an option and SQL.
+  - '://[\w.%-]+:(?P<secret>[\w!%+.=^~-]+)@'
+  - 'PASSWORD=["'']?(?P<secret>[\w!#%+.:=@^~-]+)(["'';\s]|$)'
+  - '--password=["'']?(?P<secret>[\w!#%+.:=@^~-]+)(["'';\s]|$)'
+  - '(?i)password ''(?P<secret>[\w!#%+.:=@^~-]+)'''
 
 channels:
   web:

@@ -13,10 +13,10 @@ rules:
   search_files: auto
   get_file_info: auto
   read_*:
-    - when: { path: { regex: '(?i).*(\.(env|envrc|ssh|aws|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|pem|key|p12)|credentials|id_(rsa|ecdsa|ed25519))\b.*' } }
+    - when: { path: { regex: '(?i).*(\.(env|envrc|ssh|aws|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|pem|key|p12|pfx|tfstate)|credentials|/environ|/shadow$|gh/hosts|id_(rsa|ecdsa|ed25519))\b.*' } }
       then: approve
       why: this file may hold credentials
-    - when: { paths: { regex: '(?i).*(\.(env|envrc|ssh|aws|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|pem|key|p12)|credentials|id_(rsa|ecdsa|ed25519))\b.*' } }
+    - when: { paths: { regex: '(?i).*(\.(env|envrc|ssh|aws|gnupg|kube|docker|netrc|npmrc|pypirc|pgpass|pem|key|p12|pfx|tfstate)|credentials|/environ|/shadow$|gh/hosts|id_(rsa|ecdsa|ed25519))\b.*' } }
       then: approve
       why: one of these files may hold credentials
     - then: auto
@@ -42,6 +42,7 @@ rules:
 tests:
   - { tool: read_text_file, args: { path: /srv/app/README.md }, expect: auto }
   - { tool: read_text_file, args: { path: /srv/app/.env.local }, expect: approve }
+  - { tool: read_text_file, args: { path: /proc/self/environ }, expect: approve }
   - { tool: read_multiple_files, args: { paths: [/srv/app/a.txt, ~/.ssh/id_ed25519] }, expect: approve }
   - { tool: write_file, args: { path: /srv/app/.gitignore }, expect: approve }
   - { tool: write_file, args: { path: /srv/app/.git/hooks/pre-commit }, expect: deny }
@@ -55,3 +56,4 @@ redact_text:
   - '\bsk-[\w-]{20,}'
   - '[sr]k_(live|test)_[A-Za-z0-9]{10,}'
   - 'A[KS]IA[A-Z0-9]{16}'
+  - '://[\w.%-]+:(?P<secret>[\w!%+.=^~-]+)@'

@@ -25,7 +25,7 @@ rules:
     - when: { sql: { sql: destroy } }
       then: deny
       why: dropping and truncating are done by hand
-    - when: { sql: { regex: '(?i).*(pg_(authid|shadow|user_mapping|subscription)|user_mapping_options|u&").*' } }
+    - when: { sql: { regex: '(?i).*(pg_(authid|shadow|user_mapping|subscription|hba_file)|user_mapping_options|conninfo|u&").*' } }
       then: approve
       why: this may read passwords or their hashes
     - when: { sql: { sql: read } }
@@ -35,7 +35,7 @@ rules:
     - when: { sql: { sql: destroy } }
       then: deny
       why: dropping and truncating are done by hand
-    - when: { sql: { regex: '(?i).*(pg_(authid|shadow|user_mapping|subscription)|user_mapping_options|u&").*' } }
+    - when: { sql: { regex: '(?i).*(pg_(authid|shadow|user_mapping|subscription|hba_file)|user_mapping_options|conninfo|u&").*' } }
       then: approve
       why: this may read passwords or their hashes
     - when: { sql: { sql: read } }
@@ -51,15 +51,17 @@ tests:
   - { tool: list_objects, expect: auto }
   - { tool: execute_sql, args: { sql: "SELECT * FROM orders -- drop table" }, expect: auto }
   - { tool: execute_sql, args: { sql: "SELECT passwd FROM pg_shadow" }, expect: approve }
+  - { tool: execute_sql, args: { sql: "SHOW primary_conninfo" }, expect: approve }
   - { tool: execute_sql, args: { sql: "WITH d AS (DELETE FROM t WHERE id = 1 RETURNING *) SELECT * FROM d" }, expect: approve }
   - { tool: execute_sql, args: { sql: "SELECT 1; DROP TABLE orders" }, expect: deny }
   - { tool: explain_query, args: { sql: "UPDATE t SET a = 1 WHERE id = 1", analyze: true }, expect: approve }
   - { tool: query, args: { sql: "COMMIT; TRUNCATE orders" }, expect: deny }
 
 redact: ["*.password", "*.connection_string", "*.dsn"]
-# These leave out spaces, brackets and semicolons, so that no statement can hide
-# in a match. A password that holds one of those is shown and recorded.
+# The password in CREATE ROLE and ALTER ROLE is withheld whatever it holds.
+# These find one elsewhere. They leave out spaces, commas, brackets and
+# semicolons, so that no SQL can hide in a match.
 redact_text:
-  - '(?i)password *=? *''[\w!#%+,.:=?@^~-]+'''
-  - '(?i)password=[\w!#%+,.:=?@^~-]+'
-  - '://[\w.%-]+:[\w!%+.=^~-]+@'
+  - '(?i)password"?\s*=?\s*''(?P<secret>[\w!#%+.:=?@^~-]+)'''
+  - '(?i)[''?&\s]password=(?P<secret>[\w!#%+.:?@^~-]+)([''&]|\s+\w+=)'
+  - '://[\w.%-]+:(?P<secret>[\w!%+.=^~-]+)@'

@@ -108,6 +108,12 @@ func TestPresetsRedact(t *testing.T) {
 		{"filesystem", `{"content":"shown=sk-%s"}`},
 		{"postgres", `{"sql":"ALTER ROLE shown PASSWORD '%s!'"}`},
 		{"postgres", `{"sql":"SELECT dblink('postgres://u:%s@shown/db')"}`},
+		{"postgres", `{"sql":"CREATE ROLE shown LOGIN PASSWORD\n'a b;$&/(''%s'"}`},
+		{"postgres", `{"sql":"SELECT dblink('host=shown password=%s dbname=x')"}`},
+		{"postgres", `{"sql":"UPDATE shown SET password = '%s'"}`},
+		{"browser", `{"url":"https://u:%s@shown/"}`},
+		{"claude-code", `{"command":"PGPASSWORD=%[1]s psql shown -c \"ALTER ROLE r PASSWORD '%[1]s'\""}`},
+		{"claude-code", `{"command":"mysql --password='%[1]s'; git clone https://u:%[1]s@shown/r"}`},
 		{"stripe", `{"parameters":{"name":"shown","card":{"number":"%[1]s","cvc":"%[1]s"},"card[number]":"%[1]s"}}`},
 		{"skeleton", `{"user":"shown","headers":{"Authorization":"%s"}}`},
 	}
@@ -126,11 +132,21 @@ func TestPresetsRedact(t *testing.T) {
 	}
 }
 
+func TestTheApproverSeesThatAPasswordIsSet(t *testing.T) {
+	shown, _ := loadPreset(t, "postgres").Redact(map[string]any{"sql": "ALTER ROLE r PASSWORD 'x' SUPERUSER; UPDATE u SET password='x',admin=true"})
+	if want := "ALTER ROLE r PASSWORD '[redacted]' SUPERUSER; UPDATE u SET password='[redacted]',admin=true"; shown["sql"] != want {
+		t.Errorf("got %s", shown["sql"])
+	}
+}
+
 func TestNoStatementHidesInARedactedPassword(t *testing.T) {
 	for _, sql := range []string{
 		"SELECT 'password '; DELETE FROM t; --'",
 		"/* password '*/DELETE/**/FROM/**/t--'",
 		"SELECT 'password ',DELETE(),''",
+		"UPDATE users SET password=password,admin=true",
+		"DELETE FROM users WHERE password=password",
+		"SELECT 'ALTER ROLE r PASSWORD '; DELETE FROM t; --'",
 	} {
 		if shown, _ := loadPreset(t, "postgres").Redact(map[string]any{"sql": sql}); shown["sql"] != sql {
 			t.Errorf("%s is shown as %s", sql, shown["sql"])
