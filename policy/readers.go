@@ -37,8 +37,11 @@ func (j *judge) withUnread(s set, checks []check, doubt string) []outcome {
 func (j *judge) commands(checks []check, line string) []outcome {
 	var s set
 	script, o := j.read(line), j.blank()
-	for i := range script.Commands {
-		command := &script.Commands[i]
+	var patterns []*shell.Pattern
+	for _, c := range checks {
+		patterns = append(patterns, c.commands...)
+	}
+	for command := range script.Candidates(patterns) {
 		clear(o)
 		for _, c := range checks {
 			if slices.ContainsFunc(c.commands, command.Is) {

@@ -172,7 +172,7 @@ func (r *redactor) holdsSQL() bool {
 // lastName returns the last part of a path that is no position in a list.
 func lastName(path []string) string {
 	for _, name := range slices.Backward(path) {
-		if strings.Trim(name, "0123456789") != "" {
+		if len(name) > 9 || strings.Trim(name, "0123456789") != "" {
 			return name
 		}
 	}

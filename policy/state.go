@@ -39,7 +39,10 @@ func anyString(value any, test func(string) bool) bool {
 // bare drops a shell's quoting, and the letter case that macOS ignores.
 func bare(text string) string { return unquote.Replace(strings.ToLower(text)) }
 
-var unquote = strings.NewReplacer(`"`, "", "'", "", `\`, "")
+var (
+	unquote     = strings.NewReplacer(`"`, "", "'", "", `\`, "")
+	homeAsTilde = strings.NewReplacer("${home}", "~", "$home", "~")
+)
 
 // A stateFolder holds bare paths.
 type stateFolder struct {
@@ -55,7 +58,7 @@ func (f *stateFolder) namedBy(text string) bool {
 	if text = bare(text); !f.inside && !strings.Contains(text, f.name) {
 		return false
 	}
-	text = strings.NewReplacer("${home}", "~", "$home", "~").Replace(text)
+	text = homeAsTilde.Replace(text)
 	// Written out, it may hold spaces, or follow "-f" or "file://".
 	spellings := []string{f.path}
 	if f.home != "" && within(f.path, f.home) {

@@ -162,7 +162,7 @@ func (p *parser) arithmetic() string {
 		p.doubt("a (( is neither plainly arithmetic nor two subshells")
 		p.eat(")")
 	}
-	if strings.Trim(text, "0123456789+-*/%()<>=!&|^~?:, \t") != "" {
+	if strings.TrimLeft(text, "0123456789+-*/%()<>=!&|^~?:, \t") != "" {
 		p.evaluate()
 	}
 	return text
@@ -200,7 +200,7 @@ func (r *reader) evaluate() {
 // names are a script's own by custom; zsh's "path" and its kind are not.
 func (r *reader) assign(name string) {
 	r.noteCodeVariable(name)
-	own := strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789") == "" && !strings.HasSuffix(name, "path")
+	own := !strings.ContainsFunc(name, func(c rune) bool { return (c < 'a' || c > 'z') && (c < '0' || c > '9') }) && !strings.HasSuffix(name, "path")
 	if !own && !harmless(name) {
 		r.effect()
 	}

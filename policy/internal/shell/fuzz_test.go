@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -20,7 +21,8 @@ func addSeeds(f *testing.F) {
 // FuzzRead holds the reader to what must be so of any text.
 func FuzzRead(f *testing.F) {
 	addSeeds(f)
-	patterns := []*Pattern{pattern(f, "a"), pattern(f, "rm -rf /x"), pattern(f, "git push --force")}
+	f.Add("x; y; nice -5 b; $z")
+	patterns := []*Pattern{pattern(f, "a"), pattern(f, "rm -rf /x"), pattern(f, "git push --force"), pattern(f, "nice -5 b")}
 	f.Fuzz(func(t *testing.T, line string) {
 		s := Read(line)
 		standard(line, s)
@@ -30,6 +32,21 @@ func FuzzRead(f *testing.F) {
 				if m := c.Might(p); m != Yes && c.outer == nil && c.Is(p) {
 					t.Fatalf("%s is surely %q, but Might says %d", show(c), p.words, m)
 				}
+			}
+		}
+		fares := func(c *Command) (all string) {
+			for _, p := range patterns {
+				all += fmt.Sprint(c.Might(p), c.Is(p))
+			}
+			return all
+		}
+		seen := map[string]bool{}
+		for c := range s.Candidates(patterns) {
+			seen[fares(c)] = true
+		}
+		for _, c := range s.Commands {
+			if !seen[fares(&c)] {
+				t.Fatalf("no candidate fares like %s", show(c))
 			}
 		}
 		if standard(line, s) != "" && strict(line, s) == "" {

@@ -36,8 +36,8 @@ func (p *parser) done() bool       { return p.pos >= len(p.src) }
 func (p *parser) at(s string) bool { return p.peek(0) == s[0] && strings.HasPrefix(p.src[p.pos:], s) }
 
 func (p *parser) peek(n int) byte {
-	if p.pos+n < len(p.src) {
-		return p.src[p.pos+n]
+	if i := uint(p.pos + n); i < uint(len(p.src)) {
+		return p.src[i]
 	}
 	return 0
 }
@@ -65,13 +65,6 @@ func (p *parser) leave() { p.nesting-- }
 
 // blanks passes spaces, continued lines and a comment.
 func (p *parser) blanks() {
-	if c := p.peek(0); c <= '#' || c == '\\' {
-		p.passBlanks()
-	}
-}
-
-// passBlanks is apart from blanks so that the common case is inlined.
-func (p *parser) passBlanks() {
 	for {
 		switch p.peek(0) {
 		case ' ', '\t':
@@ -94,7 +87,8 @@ func (p *parser) passBlanks() {
 
 // lines passes blanks and newlines, with the here-documents that follow them.
 func (p *parser) lines() {
-	for p.blanks(); p.eat("\n"); p.blanks() {
+	for p.blanks(); p.peek(0) == '\n'; p.blanks() {
+		p.pos++
 		p.bodies()
 	}
 }
@@ -199,7 +193,9 @@ func (p *parser) simple(stdin *input) (index int, keyword string) {
 			setting = p.assignment(w) || setting
 			continue
 		}
-		p.push(w)
+		if p.push(w); p.peek(0) == ';' || p.peek(0) == '|' {
+			break // as the next round would, at twice the cost for a short command
+		}
 	}
 	if len(p.open) == start {
 		if c.changed {
@@ -266,7 +262,8 @@ func (p *parser) timesCompound() bool {
 	run := p.ordinaryRun()
 	if run == "" && (p.at("(") || p.at("{") || p.at("[[")) || isKeyword(word{text: run}) || run == "time" {
 		p.pos = next
-		p.add(Command{words: []word{{text: "time"}}, depth: p.depth, changed: p.changed})
+		p.push(word{text: "time"})
+		p.addOpen(&Command{depth: p.depth, changed: p.changed}, len(p.open)-1)
 		return true
 	}
 	p.pos = start

@@ -2,6 +2,7 @@ package shell
 
 import (
 	"errors"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -13,9 +14,6 @@ type Pattern struct {
 	name  string // as programName gives it
 	needs []need
 }
-
-// A need is a word of a pattern, met by any of its spellings.
-type need []string
 
 // A Match says whether a command is what a pattern describes.
 type Match int
@@ -104,6 +102,27 @@ func (p *Pattern) require(s string) {
 	p.needs = append(p.needs, need{s})
 }
 
+// Candidates yields the commands of s that one of patterns may describe, and
+// at least one of the others, if there are any: those all fare alike. So a
+// long line is not compared with every pattern.
+func (s Script) Candidates(patterns []*Pattern) iter.Seq[*Command] {
+	return func(yield func(*Command) bool) {
+		var named [1024]bool
+		for _, p := range patterns {
+			named[hash(0, p.name)%1024] = true
+		}
+		hadOther := false
+		for i := range s.Commands {
+			c := &s.Commands[i]
+			other := c.name != "" && c.outer == nil && !named[hash(0, c.name)%1024]
+			if !(other && hadOther) && !yield(c) {
+				return
+			}
+			hadOther = hadOther || other
+		}
+	}
+}
+
 // Is reports whether c is surely what p describes: the program as p spells
 // it, then p's words in order, with nothing that changes what it does. More
 // words may follow. A pattern that names a wrapper and the program behind it,
@@ -183,94 +202,4 @@ func (p *Pattern) fits(args []word) Match {
 		return No
 	}
 	return Unknown
-}
-
-func (n need) metBy(w word) bool {
-	if len(n[0]) > 1 && n[0][0] == '-' && n[0] != "--" && (w.text == "" || w.text[0] != '-' && w.text[0] != '+' && w.text[0] != ':') {
-		return false // most words are no option
-	}
-	for i, s := range n {
-		if i > 0 && len(s) == 1 && strings.HasPrefix(w.text, s) || spells(w.text, s) {
-			return true
-		}
-	}
-	return false
-}
-
-// spells reports whether the argument text is a way to write s.
-func spells(text, s string) bool {
-	if text == s || text == "" || s == "" {
-		return text == s
-	}
-	if s[0] != '-' || s == "-" || s == "--" {
-		if text[0] == '-' {
-			if len(text) > 2 && isLetter(text[1]) && text[2:] == s {
-				return true // -nprod
-			}
-			_, text, _ = strings.Cut(text, "=")
-		}
-		text = strings.TrimPrefix(text, "+")
-		return text == s || strings.Contains(text, "/") && path.Clean(text) == s
-	}
-	if text[0] != '-' {
-		return false
-	}
-	if len(s) == 2 {
-		return strings.Contains(cluster(text), s[1:])
-	}
-	// Many programs take one dash for two, and the start of a long option for all of it.
-	option, _, _ := strings.Cut(text, "=")
-	rest, ok := strings.CutPrefix(strings.TrimLeft(s, "-"), strings.TrimLeft(option, "-"))
-	return ok && (rest == "" || len(option) > 2 && option[1] == '-' && rest[0] != '-')
-}
-
-// cluster returns the letters of merged short options such as "-rf".
-func cluster(text string) string {
-	if !strings.HasPrefix(text, "-") {
-		return ""
-	}
-	n := 1
-	for n < len(text) && (isLetter(text[n]) || isDigit(text[n])) {
-		n++
-	}
-	return text[1:n]
-}
-
-func (n need) mayBeMetBy(w word) bool {
-	if w.known() || w.is(splits) {
-		return !w.known()
-	}
-	head, tail := w.ends()
-	for _, s := range n {
-		if !strings.HasPrefix(s, "-") {
-			if _, value, ok := strings.Cut(head, "="); ok && head[0] == '-' {
-				head = value
-			}
-			if head = strings.TrimPrefix(head, "+"); head != "" && head[0] != '/' && head[0] != '-' && strings.HasPrefix(s, "/") {
-				continue // a relative path, such as dist/*
-			}
-			// Cleaning can remove any part of a path but a last plain name.
-			last := tail[strings.LastIndexByte(tail, '/')+1:]
-			if (strings.HasPrefix(s, head) || strings.HasPrefix(head, "./") || strings.Contains(s, "/") && strings.Contains(head, "/")) &&
-				(strings.HasSuffix(s, last) || last == "." || last == "..") {
-				return true
-			}
-		} else if w.mayBeOption() && !strings.Contains(head, "=") && (!strings.ContainsAny(tail, "./") || strings.Contains(tail, "=")) {
-			return true
-		}
-	}
-	return false
-}
-
-// ends returns the text of w before its first open part and after its last.
-func (w word) ends() (head, tail string) {
-	first, last := unknown, unknown
-	if w.is(wild) {
-		first, last = unknown+"*?[{", unknown+"*?]}"
-	}
-	i := strings.IndexAny(w.text, first)
-	if i < 0 {
-		return w.text, w.text
-	}
-	return w.text[:i], w.text[strings.LastIndexAny(w.text, last)+1:]
 }

@@ -31,12 +31,8 @@ func (p *parser) redirection(c *Command, started bool) bool {
 	if p.pos += n; n > 1 {
 		c.changed = true // {name}> sets a variable, and to dash either is a word
 	}
-	op := ""
-	for _, op = range [...]string{"<<<", "<<-", "<<", "<&", "<>", "<", "&>>", "&>", ">>", ">&", ">|", ">"} {
-		if p.eat(op) {
-			break
-		}
-	}
+	op := operator(p.src[p.pos:])
+	p.pos += len(op)
 	if p.blanks(); !p.atWord() {
 		p.doubt(badSyntax)
 		return true
@@ -67,6 +63,19 @@ func (p *parser) redirection(c *Command, started bool) bool {
 		}
 	}
 	return true
+}
+
+// operator returns the redirection operator that s begins with.
+func operator(s string) string {
+	switch s[:min(3, len(s))] {
+	case "<<<", "<<-", "&>>":
+		return s[:3]
+	}
+	switch s[:min(2, len(s))] {
+	case "<<", "<&", "<>", "&>", ">>", ">&", ">|":
+		return s[:2]
+	}
+	return s[:1]
 }
 
 // noFile reports whether a redirection leaves all files alone.

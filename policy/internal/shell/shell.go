@@ -62,7 +62,7 @@ type reader struct {
 	budget  int      // bytes that may still be read a second time
 	open    []word   // words of the commands being parsed, innermost last
 	counted []string // the separators that room has counted
-	recent  []int32  // indexes in Commands, by a hash of their words
+	recent  []slot   // of Commands, by a hash of their words
 	text    []byte   // text of the words being parsed, innermost last
 
 	// bash runs the substitution in 'a[$(cmd)]', though it is quoted, when it

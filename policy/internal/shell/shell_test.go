@@ -175,7 +175,7 @@ func TestRepeatsLoseNothing(t *testing.T) {
 	}
 	// Commands that differ from those in the lines by only their input, a redirection or their depth.
 	const before = "a; b; c; cat; sh -s --version; bash --version; cat <<<x; a >f; eval b; echo a; echo b\n"
-	lines := append([]string{"echo x | sh; echo y | sh", "sh <<<x; sh <<<y", "d; d >f", `e '$x'; e "$x"`}, doubted...)
+	lines := append([]string{"echo x | sh; echo y | sh", "sh <<<x; sh <<<y", "sh <<E; sh <<E\nx\nE\ny\nE", `sh -c "$(cat <<<x)"`, `f "$(cat <<<y; cat <<<y)"`, "d; d >f", `e '$x'; e "$x"`}, doubted...)
 	for _, c := range followed {
 		lines = append(lines, c[0])
 	}

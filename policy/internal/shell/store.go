@@ -13,6 +13,15 @@ const (
 	recentSlots  = 1 << 14 // more than there are commands of two characters
 )
 
+type slot struct{ sum, index uint32 }
+
+func hash(sum uint32, text string) uint32 {
+	for i := range len(text) {
+		sum = sum*127 + uint32(text[i])
+	}
+	return sum
+}
+
 // repeats returns the index of a listed command that equals c. It may miss one,
 // which costs only time. If it finds none, c must be the next to be listed.
 func (r *reader) repeats(c *Command) (index int, found bool) {
@@ -20,21 +29,27 @@ func (r *reader) repeats(c *Command) (index int, found bool) {
 		return 0, false
 	}
 	if r.recent == nil {
-		r.recent = make([]int32, recentSlots)
+		r.recent = make([]slot, recentSlots)
 	}
-	hash := uint(0)
+	sum := uint32(0)
 	for _, w := range c.words {
-		for i := range len(w.text) {
-			hash = hash*127 + uint(w.text[i])
-		}
+		sum = hash(sum, w.text)
 	}
-	slot := &r.recent[hash%recentSlots]
-	if old := &r.Commands[*slot]; old.stdin == c.stdin && old.outer == c.outer && old.depth == c.depth &&
+	s := &r.recent[sum%recentSlots]
+	if old := &r.Commands[s.index]; s.sum == sum && c.readsLike(old) && old.outer == c.outer && old.depth == c.depth &&
 		old.changed == c.changed && old.diverted == c.diverted && slices.Equal(old.words, c.words) {
-		return int(*slot), true
+		return int(s.index), true
 	}
-	*slot = int32(len(r.Commands))
+	*s = slot{sum, uint32(len(r.Commands))}
 	return 0, false
+}
+
+// readsLike reports whether c and old surely have the same input. A
+// here-document's text is not known until its body has been read. Each cat of
+// a text stays listed, since substitution counts them.
+func (c *Command) readsLike(old *Command) bool {
+	a, b := c.stdin, old.stdin
+	return a == b || a != nil && b != nil && *a == *b && a.text.known() && !c.copies()
 }
 
 // addOpen lists c with the open words from start on, unless it repeats an

@@ -133,7 +133,12 @@ func (p *parser) word() word {
 		}
 		p.text = append(p.text, c)
 	}
-	w := p.finish(start, t)
+	w := word{p.src[begin:p.pos], t}
+	if t&^(wild|assigns) == 0 && string(p.text[start:]) == w.text {
+		p.text = p.text[:start] // it is as it was written, and needs no copy
+	} else {
+		w = p.finish(start, t)
+	}
 	if src := p.src[begin:p.pos]; src != "" && src[0] == '$' && strings.Count(w.text, unknown) == 1 && !w.is(wild) &&
 		(strings.HasPrefix(src, "$HOME/") || strings.HasPrefix(src, "${HOME}/")) {
 		w.traits |= inHome
