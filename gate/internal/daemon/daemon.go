@@ -47,6 +47,7 @@ type daemon struct {
 	ended  chan struct{} // closed once the ledger is
 	endErr error
 	served sync.WaitGroup
+	holds  sync.Map // the keys are *hold: the sudo doors that have a password cached
 
 	mu       sync.Mutex
 	peers    map[*peer]bool

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/daemonsudo/daemonsudo/gate"
@@ -80,16 +79,14 @@ type hold struct {
 	expires  time.Time
 }
 
-var holds sync.Map // the keys are *hold
-
 // holdPassword accepts a hold with a first answer. A second revokes it.
 func holdPassword(d *daemon, r *request) (any, error) {
 	h := &hold{request: r}
 	if err := r.Decode(&h.expires); err != nil {
 		return nil, err
 	}
-	holds.Store(h, nil)
-	defer holds.Delete(h)
+	d.holds.Store(h, nil)
+	defer d.holds.Delete(h)
 	if err := r.Send(nil, nil); err != nil {
 		return nil, err
 	}
@@ -97,8 +94,8 @@ func holdPassword(d *daemon, r *request) (any, error) {
 	return nil, nil
 }
 
-func holdsOf(uid int) (own []*hold) {
-	for key := range holds.Range {
+func (d *daemon) holdsOf(uid int) (own []*hold) {
+	for key := range d.holds.Range {
 		if h := key.(*hold); h.uid == uid && h.ctx.Err() == nil {
 			own = append(own, h)
 		}
@@ -109,7 +106,7 @@ func holdsOf(uid int) (own []*hold) {
 // passwordStatus answers with the times at which the account's passwords expire.
 func passwordStatus(d *daemon, r *request) (any, error) {
 	var times []time.Time
-	for _, h := range holdsOf(r.uid) {
+	for _, h := range d.holdsOf(r.uid) {
 		if h.expires.After(time.Now()) {
 			times = append(times, h.expires)
 		}
@@ -120,7 +117,7 @@ func passwordStatus(d *daemon, r *request) (any, error) {
 
 // forgetPassword answers with the number of passwords that were wiped.
 func forgetPassword(d *daemon, r *request) (any, error) {
-	held := len(holdsOf(r.uid))
+	held := len(d.holdsOf(r.uid))
 	if !d.forgetPasswords(r.uid) {
 		return nil, errors.New("a sudo door has not confirmed that it wiped its password\nit may be suspended: resume or end its agent")
 	}
@@ -132,7 +129,7 @@ func forgetPassword(d *daemon, r *request) (any, error) {
 func (d *daemon) forgetPasswords(uid int) (confirmed bool) {
 	patience, cancel := context.WithTimeout(d.life, 2*time.Second)
 	defer cancel()
-	own := holdsOf(uid)
+	own := d.holdsOf(uid)
 	for _, h := range own {
 		go h.Send(nil, nil) // a door that does not read must not delay the others
 	}
