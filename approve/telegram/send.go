@@ -8,7 +8,7 @@ import (
 	"strings"
 )
 
-// A step makes one request for a copy and notes what came of it.
+// A step makes one request for a copy, or a leftover, and notes what came of it.
 type step func(context.Context, *cardCopy) *failure
 
 // send brings the chats up to date until the bot closes. A failure that may
@@ -17,8 +17,9 @@ func (b *Bot) send(ctx context.Context) {
 	var pause backoff
 	for {
 		changed, last := b.queue.Changed(), b.closing.Err() != nil
+		b.saveList()
 		c, do := b.next(last)
-		if c == nil {
+		if do == nil {
 			if last {
 				return
 			}
@@ -42,7 +43,8 @@ func (b *Bot) send(ctx context.Context) {
 // next forgets the copies that are finished and picks the most urgent step:
 // a question that somebody waits for, then a message that is out of date,
 // then a new card, then a file that is late. A copy whose last request failed
-// comes after all others, so that no one card can block the chat.
+// comes after all others, so that no one card can block the chat. Leftovers
+// come last.
 func (b *Bot) next(last bool) (*cardCopy, step) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -67,6 +69,9 @@ func (b *Bot) next(last bool) (*cardCopy, step) {
 				return c, kind.do
 			}
 		}
+	}
+	if len(b.leftovers) > 0 {
+		return nil, b.closeLeftover
 	}
 	if b.sendFailure != nil && !b.sendFailure.refused() {
 		b.sendFailure = nil // what it held up is no longer wanted
@@ -96,7 +101,10 @@ func (c *cardCopy) state() state {
 // note keeps the result of a request for Problem.
 func (b *Bot) note(c *cardCopy, f *failure) {
 	b.change(func() {
-		b.sendFailure, c.stumbled = f, f != nil && f.code != http.StatusTooManyRequests
+		if b.sendFailure = f; c == nil {
+			return
+		}
+		c.stumbled = f != nil && f.code != http.StatusTooManyRequests
 		if f == nil {
 			delete(b.unreachable, c.user)
 		} else if f.unreachable() {
@@ -163,8 +171,7 @@ func (b *Bot) update(ctx context.Context, c *cardCopy) *failure {
 // askReason sends the message that the user replies to with a reason. A
 // message cannot have both buttons and a reply field, so this is a new one.
 func (b *Bot) askReason(ctx context.Context, c *cardCopy) *failure {
-	p := inert(c.user, fmt.Sprintf("Reply to this message to deny the call below. The agent reads your reply. Until then the call goes on waiting.\n\n%s",
-		clip(keepMarks.Replace(c.call.Card.Summary()), maxHeading)))
+	p := inert(c.user, fmt.Sprintf("Reply to this message to deny the call below. The agent reads your reply. Until then the call goes on waiting.\n\n%s", c.summary))
 	p["reply_markup"] = params{"force_reply": true, "input_field_placeholder": "Why not?"}
 	var sent message
 	f := b.api.call(ctx, requestLimit, "sendMessage", p, &sent)

@@ -51,12 +51,17 @@ type Bot struct {
 	pollProblem string
 	sendFailure *failure       // of the sender's last request
 	unreachable map[int64]bool // users whom the bot may not write to
+
+	list      string     // the file that Remember names, or ""
+	listed    []leftover // what it holds
+	leftovers []leftover // of an earlier daemon, still to be closed
 }
 
 // A cardCopy is one user's copy of a card. Bot.mu guards the fields after user.
 type cardCopy struct {
-	call *approve.Pending
-	user int64
+	call    *approve.Pending
+	summary string
+	user    int64
 
 	nonce    string
 	message  int64 // its id in the chat; 0 until sent
@@ -115,8 +120,9 @@ func Start(apiURL, token string, q *approve.Queue) *Bot {
 // date until it has its receipt. It never blocks.
 func (b *Bot) Show(p *approve.Pending) {
 	var copies []*cardCopy
+	summary := clip(keepMarks.Replace(p.Card.Summary()), maxHeading)
 	for _, user := range slices.Compact(slices.Sorted(slices.Values(p.Audience.TelegramUsers))) {
-		copies = append(copies, &cardCopy{call: p, user: user, nonce: rand.Text()})
+		copies = append(copies, &cardCopy{call: p, summary: summary, user: user, nonce: rand.Text()})
 	}
 	b.change(func() { b.copies = append(b.copies, copies...) })
 	go b.follow(p, copies)
