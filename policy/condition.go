@@ -166,7 +166,7 @@ func (l *loader) readBound(c *condition, results ...int) {
 func (l *loader) readGlob(c *condition, narrow bool) {
 	var globs []string
 	for _, n := range c.operands {
-		globs = append(globs, l.text(n))
+		globs = append(globs, l.oneLine(n))
 	}
 	set := newGlobSet(globs)
 	c.scalar = onText(func(text, _ string) (bool, string) {
@@ -190,7 +190,7 @@ func (l *loader) readRegex(c *condition, narrow bool) {
 	}
 	var all []*pattern
 	for _, n := range c.operands {
-		l.pattern(n, l.text(n)) // by itself first, so that "a)|(b" cannot leave the anchors
+		l.pattern(n, l.oneLine(n)) // by itself first, so that "a)|(b" cannot leave the anchors
 		all = append(all, l.pattern(n, `\A(?`+flags+`:`+n.Text+`)\z`))
 	}
 	c.scalar = onText(func(text, _ string) (bool, string) {
@@ -205,7 +205,7 @@ func (l *loader) readUnder(c *condition) {
 		if n.Kind == yaml.Null || strings.HasPrefix(n.Text, "~") || strings.HasPrefix(n.Text, "$") {
 			l.fail(n, "under needs a folder, and expands neither ~ nor variables\nwrite the path in full, like /home/NAME/project")
 		}
-		folders = append(folders, l.text(n))
+		folders = append(folders, l.oneLine(n))
 	}
 	c.scalar = onText(func(text, cwd string) (holds bool, doubt string) {
 		// Tools expand or strip these, each in its own way.
@@ -242,7 +242,7 @@ func within(file, folder string) bool {
 
 func (l *loader) readRuns(c *condition) {
 	for _, n := range c.operands {
-		pattern, err := shell.ParsePattern(l.text(n))
+		pattern, err := shell.ParsePattern(l.oneLine(n))
 		if err != nil {
 			l.fail(n, "%v", err)
 		}

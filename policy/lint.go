@@ -46,6 +46,9 @@ func (p *Policy) Lint() []string {
 		all = append(all, p.lintRule(i)...)
 	}
 	for _, pattern := range p.redactText {
+		if slashed(pattern.at.Text) {
+			all = append(all, warnAt(pattern.at, noSlashes))
+		}
 		if repeatsAny(withheld(pattern.tree), ";&|`$\n", false) {
 			all = append(all, warnAt(pattern.at, "this pattern can match a shell's ; & | ` $ or a line break, so a command could hide in it; list the characters of the secret, like [A-Za-z0-9_-]+"))
 		}
@@ -85,8 +88,8 @@ func (p *Policy) Unmatched(tools []string) (globs []string) {
 
 func (p *Policy) lintRule(index int) (all []warning) {
 	r := p.rules[index]
-	if i := strings.IndexAny(r.at.Text, ",|{[(^$"); i >= 0 {
-		all = append(all, warnAt(r.at, "%q is matched with its %q as a letter of the tool's name; a glob knows only * and ?, so write one rule for each name, and conditions under \"when\"", r.at.Text, r.at.Text[i:i+1]))
+	if text := misreadName(r.at.Text); text != "" {
+		all = append(all, warnAt(r.at, "%s", text))
 	}
 	// A glob that matches this one's text, with its wildcards as strangers, matches all that it does.
 	var earlier []*ruleCase

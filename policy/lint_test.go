@@ -64,27 +64,27 @@ func TestLint(t *testing.T) {
 func TestLintWarnsOfOtherToolsPatterns(t *testing.T) {
 	denial := func(condition string) string { return "rules: {t: [{then: deny, when: {a: {" + condition + "}}}]}" }
 	for text, want := range map[string]string{
-		`rules: {"Bash(git push:*)": deny}`:         `with its "("`,
-		`rules: {"drop_*|delete_*": deny}`:          `with its "|"`,
-		denial(`glob: "*.{env,pem}"`):               "brackets match themselves",
-		denial(`glob: "~/.ssh/*"`):                  "~ is not expanded",
-		denial(`under: /etc/**`):                    "under takes a folder",
-		denial(`runs: "git push *"`):                "matches only itself",
-		denial(`runs: "git push -f, git rebase"`):   "one command with a comma",
-		denial(`runs: "rm -r /*"`):                  "",
-		`redact_text: ['key=(?P<secret>\S+)']`:      "a command could hide",
-		`redact_text: ['key\s+(?P<secret>[a-z]+)']`: "",
+		`rules: {"Bash(git push:*)": deny}`:                       `with its "("`,
+		`rules: {"drop_*|delete_*": deny}`:                        `with its "|"`,
+		denial(`glob: "*.{env,pem}"`):                             "brackets match themselves",
+		denial(`glob: "~/.ssh/*"`):                                "~ is not expanded",
+		denial(`under: /etc/**`):                                  "under takes a folder",
+		denial(`runs: "git push *"`):                              "matches only itself",
+		denial(`runs: "git push -f, git rebase"`):                 "one command with a comma",
+		`rules: {defaults: deny}`:                                 "move it out",
+		`redact: ["edits[*].pin"]`:                                "brackets and $",
+		`redact: ["*.pin, *.token"]`:                              "one path with a comma",
+		`redact_text: ['/ghp_\w+/gi']`:                            "the slashes and flags",
+		`rules: {t: [{then: deny, when: {"a[0]": {equals: 1}}}]}`: "brackets and $",
+		denial(`equals: "*.env"`):                                 `for a wildcard use "glob"`,
+		denial(`regex: "/^drop/"`):                                "the slashes and flags",
+		denial(`regex: "/srv/.*/"`):                               "",
+		denial(`runs: "rm -r /*"`):                                "",
+		`redact_text: ['key=(?P<secret>\S+)']`:                    "a command could hide",
+		`redact_text: ['key\s+(?P<secret>[a-z]+)']`:               "",
 	} {
 		if got := strings.Join(load(t, text).Lint(), "\n"); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: got %q", text, got)
-		}
-	}
-}
-
-func TestBackspaceInAPatternIsRefused(t *testing.T) {
-	for _, text := range []string{`redact_text: ["\bsk-[a-z]+"]`, `rules: {t: [{then: deny, when: {a: {regex: ".*\bdrop\b.*"}}}]}`} {
-		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), "single quotes") {
-			t.Errorf("%s: got %v", text, err)
 		}
 	}
 }

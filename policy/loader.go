@@ -82,6 +82,17 @@ func (l *loader) text(n *yaml.Node) string {
 	return n.Text
 }
 
+// oneLine reads a glob, pattern, path or command. A line break that YAML adds,
+// or turns into a space, would keep it from ever matching.
+func (l *loader) oneLine(n *yaml.Node) string {
+	if n.Joined {
+		l.fail(n, "this text goes on in the next line, which is indented further\ngive each entry of a list its own \"- \", lined up with the others; put one long text in quotes")
+	} else if strings.HasSuffix(n.Text, "\n") {
+		l.fail(n, "the text ends in a line break, which would have to match too\nwrite |- or >- in place of | or >, or put it in quotes on one line")
+	}
+	return l.text(n)
+}
+
 func (l *loader) keyword(n *yaml.Node, what string, valid ...string) string {
 	if n.Text == "" {
 		l.fail(n, "the %s is missing: found %v\nvalid here: %s", what, n.Kind, strings.Join(valid, ", "))

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"regexp/syntax"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ func (c *ruleCase) misreadings() (all []warning) {
 		all = append(all, warnAt(c.at, "%q also passes a second command or statement after \";\"; use \"runs\" or \"sql\" in place of the glob", c.label()))
 	}
 	for _, cond := range c.when {
+		if text := misreadPath(cond.name); text != "" {
+			all = append(all, warnAt(cond.operands[0], "%s", text))
+		}
 		for _, n := range cond.operands {
 			if text := misreading(cond.operator, n.Text, c.then); text != "" {
 				all = append(all, warnAt(n, "%s", text))
@@ -35,12 +39,46 @@ func misreading(operator, operand string, then Action) string {
 		return "a glob knows only * and ?, so these brackets match themselves; give a list of globs"
 	case operator == "glob" && strings.HasPrefix(operand, "~/"):
 		return "~ is not expanded, so this misses the same path written in full; begin the glob with */"
+	case operator == "regex" && slashed(operand):
+		return noSlashes
+	case (operator == "equals" || operator == "in") && holds("*") && operand != "*":
+		return `this * matches only itself; for a wildcard use "glob"`
 	case operator == "under" && holds("*"):
 		return "under takes a folder, so this * matches only itself; leave it out"
 	case operator == "runs" && strings.Count(operand, "*") > strings.Count(operand, "/*"):
 		return "in runs a * matches only itself; leave it out, since any words may follow"
 	case operator == "runs" && holds(", "):
 		return "this is one command with a comma in it; write several as a list, like [a, b]"
+	}
+	return ""
+}
+
+const noSlashes = "the slashes and flags around this pattern would have to match too; leave them out, and begin with (?i) to ignore case"
+
+// slashed reports whether a pattern is written as JavaScript's /…/gi.
+func slashed(expr string) bool {
+	body := strings.TrimRight(expr, "gims")
+	return len(body) > 2 && body[0] == '/' && body[len(body)-1] == '/' && (body[1] == '^' || len(body) < len(expr) && strings.Count(body, "/") == 2 && len(expr)-len(body) < 3)
+}
+
+// misreadName is misreading for a glob on tools' names.
+func misreadName(glob string) string {
+	if glob == "defaults" {
+		return `this is a rule for a tool named "defaults"; move it out of "rules", to the start of its line`
+	}
+	if i := strings.IndexAny(glob, " ,|{[(^$"); i >= 0 {
+		return fmt.Sprintf(`%q is matched with its %q as a letter of the tool's name; a glob knows only * and ?, so write one rule for each name, and conditions under "when"`, glob, glob[i:i+1])
+	}
+	return ""
+}
+
+// misreadPath is misreading for an argument's path, or a glob on one.
+func misreadPath(path string) string {
+	if strings.Contains(path, "[0]") || strings.Contains(path, "[*]") || strings.Contains(path, "[]") || strings.HasPrefix(path, "$.") {
+		return "brackets and $ in a path match only themselves; write edits.0.path for one element of a list, and edits.path for all"
+	}
+	if strings.Contains(path, ",") {
+		return "this is one path with a comma in it; give each its own entry"
 	}
 	return ""
 }

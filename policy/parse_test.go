@@ -245,3 +245,20 @@ func TestNearest(t *testing.T) {
 		}
 	}
 }
+
+func TestTextThatCouldNeverMatchIsRefused(t *testing.T) {
+	const when = "rules:\n  t:\n  - then: deny\n    when:\n      a:\n        "
+	for text, want := range map[string]string{
+		`redact_text: ["\bsk-[a-z]+"]`:                "single quotes",
+		when + `regex: ".*\bdrop\b.*"`:                "single quotes",
+		when + "glob: |\n          *.env":             "ends in a line break",
+		"redact_text:\n- >\n  ghp_.+":                 "ends in a line break",
+		when + "runs: git push\n          git rebase": "goes on in the next line",
+		"redact:\n- password\n  - token":              "goes on in the next line",
+		"rules:\n  read_*:auto\n  drop_*: deny":       "line 2, column 3: expected",
+	} {
+		if _, err := Parse([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

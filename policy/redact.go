@@ -22,8 +22,11 @@ const maxPath = 256
 func (l *loader) readRedact(n *yaml.Node) {
 	var globs []string
 	for _, item := range l.collection(n, yaml.List) {
-		glob := foldCase(l.text(item))
+		glob := foldCase(l.oneLine(item))
 		globs = append(globs, glob)
+		if text := misreadPath(glob); text != "" {
+			l.warn(item, "%s", text)
+		}
 		if top, ok := strings.CutPrefix(glob, "*."); ok {
 			globs = append(globs, top)
 		}
@@ -35,7 +38,7 @@ func (l *loader) readRedact(n *yaml.Node) {
 
 func (l *loader) readRedactText(n *yaml.Node) {
 	for _, item := range l.collection(n, yaml.List) {
-		if p := l.pattern(item, l.text(item)); p != nil {
+		if p := l.pattern(item, l.oneLine(item)); p != nil {
 			if p.MatchString("") {
 				l.fail(item, "the pattern matches an empty text\nuse + in place of *")
 			}

@@ -71,6 +71,9 @@ func (p *Policy) run(tests []test) error {
 			if v.Undecided != "" {
 				because += "; " + v.Undecided
 			}
+			if t.call.Door == "proxy" && isShellTool(t.call.Tool) {
+				because += "; for a coding agent's own tool, add \"door: hook\""
+			}
 			return t.at.Errorf("test %d failed: %s gets %s, expected %s\n%s", i+1, t.call.Tool, v.Action, t.expect, because)
 		}
 	}

@@ -78,19 +78,24 @@ func (p *parser) plain(parent int, inFlow bool) *Node {
 	p.checkPlainStart(inFlow)
 	n := p.node(String)
 	var text strings.Builder
-	text.WriteString(p.plainLine(inFlow))
+	first := p.plainLine(inFlow)
+	text.WriteString(first)
 	for {
 		last := p.cursor
 		if p.skipSpaces(); p.peek(0) == '\n' {
 			if gap, ok := p.fold(parent); ok {
 				if more := p.plainLine(inFlow); more != "" {
 					text.WriteString(gap + more)
+					n.Joined = true
 					continue
 				}
 			}
 		}
 		p.cursor = last
 		break
+	}
+	if n.Joined && p.at(':') && strings.Contains(first, ":") {
+		failAt(n, "expected \"key: value\"\nput a colon and a space after the key")
 	}
 	n.Text = text.String()
 	n.Kind = resolve(n)

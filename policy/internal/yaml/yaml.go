@@ -41,6 +41,7 @@ type Node struct {
 	Text         string  // a scalar's text, for numbers as it was written
 	Keys         []*Node // a Map's keys, in file order
 	Items        []*Node // a List's elements, or the values of a Map's Keys
+	Joined       bool    // an unquoted scalar that runs over several lines
 	Line, Column int
 }
 
