@@ -26,10 +26,8 @@ type Person struct {
 // An Audience is where a call's card goes and who may decide it, as the
 // call's own gate.yaml had it.
 type Audience struct {
-	Web           string // the key of its page
 	Bot           string // the key of its Telegram bot, or ""
 	TelegramUsers []int64
-	Notify        []string
 	People        []Person
 	System        bool
 }

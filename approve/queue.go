@@ -93,15 +93,9 @@ func (q *Queue) List() []*Pending {
 	return slices.Clone(q.waiting)
 }
 
-// Get returns the waiting call with that id, or nil.
-func (q *Queue) Get(id string) *Pending {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return find(q.waiting, id)
-}
-
-// Recall is like Get, but also finds a call that ended lately, so that a late
-// approver can be told how. The card of such a call has no arguments.
+// Recall returns the call with that id, or nil. It also finds one that ended
+// lately, so that a late approver can be told how. The card of such a call has
+// no arguments.
 func (q *Queue) Recall(id string) *Pending {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -174,7 +174,7 @@ func TestLateAnswers(t *testing.T) {
 	add(t, q, c, user).Cancel("the client cancelled it")
 	err := q.Decide(c.ID, byWeb())
 	wantError(t, err, "the caller has gone")
-	if !errors.Is(err, ErrNotPending) || q.Get(c.ID) != nil || len(q.List()) != 0 || string(q.Recall(c.ID).Card.arguments()) != "{}" {
+	if !errors.Is(err, ErrNotPending) || len(q.List()) != 0 || string(q.Recall(c.ID).Card.arguments()) != "{}" {
 		t.Errorf("the call, or its arguments, outlived the cancel: %v", err)
 	}
 

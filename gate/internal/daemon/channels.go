@@ -36,7 +36,7 @@ func (d *daemon) bind(f *file, token string) *bound {
 	b := &bound{file: f, page: d.page(f)}
 	b.Policy = gate.Policy{
 		Policy: f.Policy, Hash: f.hash,
-		Audience: approve.Audience{Web: f.pageKey(), Notify: f.Policy.Notify, People: f.people(), System: d.System},
+		Audience: approve.Audience{People: f.people(), System: d.System},
 	}
 	bot := d.bot(f, token, &b.Audience)
 	if bot != nil || f.Policy.Telegram == nil {
