@@ -12,7 +12,7 @@ import (
 func (s *Server) withCall(next func(http.ResponseWriter, *http.Request, viewer, *approve.Pending)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := r.ParseForm(); err != nil {
-			fail(w, r, viewer{}, http.StatusBadRequest, "the form is malformed or too large")
+			fail(w, r, viewer{}, http.StatusBadRequest, badForm)
 			return
 		}
 		v := s.identify(r)

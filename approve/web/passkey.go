@@ -58,7 +58,7 @@ func (s *Server) offerPasskeySignIn(w http.ResponseWriter, r *http.Request) {
 	nonce := fmt.Sprintf("%d.%s", time.Now().Unix(), rand.Text())
 	form := struct{ Nonce, Challenge, Credentials, Elsewhere string }{
 		Nonce: nonce, Challenge: encode(s.signInChallenge(nonce)), Credentials: credentials(s.options.People())}
-	if "http://"+r.Host != s.site.passkeyOrigin() {
+	if !s.site.atPasskeyOrigin(r) {
 		form.Elsewhere = s.SignIn()
 	}
 	render(w, http.StatusUnauthorized, "signin", viewer{}, "Sign in", form)

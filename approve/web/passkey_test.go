@@ -101,7 +101,10 @@ func TestUserModeOffersThePasskeyAtLocalhost(t *testing.T) {
 	b.post(f.Link(p), "action=approve").want(403, "2 different people")
 	there := b.get(f.Link(p)).want(200, "0 of 2").lacks(">Approve<").after(`class="button" href`)
 	origin := f.site.passkeyOrigin()
-	b.post(there, "action=approve"+field("assertion", key.Sign(origin, b.get(there).challenge("yes")))).want(200, "1 of 2 have said yes: ops-1")
+	page := b.get(there)
+	page = b.post(origin+page.after(`method="post" action`), "t="+p.Token+"&action=approve"+field("assertion", key.Sign(origin, page.challenge("yes"))))
+	page.want(200, "1 of 2 have said yes: ops-1")
+	b.get(page.after("data-live")+"?"+page.address.RawQuery).want(200, "1 of 2") // as its script does
 	f.wantClosing(p, "")
 
 	// Any door brings its own people in user mode, so they cannot sign in.

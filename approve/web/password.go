@@ -26,24 +26,46 @@ func promptView(v viewer, c approve.Card) *cardView {
 	return view
 }
 
-// takePassword reads the form itself: net/http would keep the password in
-// strings, which cannot be wiped.
-func (s *Server) takePassword(w http.ResponseWriter, r *http.Request, v viewer) {
-	w.Header().Set("Connection", "close") // let go of the connection's buffer
+// takePassword reads the form itself, also one that will be refused: net/http
+// would keep the password in strings and buffers that are never wiped.
+func (s *Server) takePassword(w http.ResponseWriter, r *http.Request) {
+	body := make([]byte, maxForm+1)
+	defer clear(body)
+	n, _ := io.ReadFull(r.Body, body)
+	if int64(n) != r.ContentLength {
+		fail(w, r, viewer{}, http.StatusBadRequest, badForm)
+		return
+	}
+	w.Header().Set("Transfer-Encoding", "identity") // the answer ends with the connection
+	defer wipeAndClose(w)
+	s.signedIn(func(w http.ResponseWriter, r *http.Request, v viewer) { s.givePassword(w, r, v, body[:n]) })(w, r)
+}
+
+// wipeAndClose sends the answer, and takes the connection from net/http to
+// overwrite the buffer through which the request was read.
+func wipeAndClose(w http.ResponseWriter) {
+	control := http.NewResponseController(w)
+	control.Flush()
+	conn, buffer, err := control.Hijack()
+	if err != nil {
+		return
+	}
+	size := buffer.Reader.Size()
+	buffer.Reader.Reset(bytes.NewReader(make([]byte, size)))
+	buffer.Peek(size)
+	conn.Close()
+}
+
+func (s *Server) givePassword(w http.ResponseWriter, r *http.Request, v viewer, form []byte) {
 	if !s.takesPasswords(r, v) {
 		fail(w, r, v, http.StatusForbidden, "a password can be typed only on the daemon's own machine")
 		return
 	}
-	body := make([]byte, maxForm+1)
-	defer clear(body)
-	n, _ := io.ReadFull(r.Body, body)
-	var password []byte
-	ok := int64(n) == r.ContentLength
-	if ok && !r.URL.Query().Has("decline") {
-		password, ok = passwordIn(body[:n])
-	}
-	if !ok {
-		fail(w, r, v, http.StatusBadRequest, "the form is malformed or too large")
+	password, ok := passwordIn(form)
+	if r.URL.Query().Has("decline") {
+		password = nil
+	} else if !ok {
+		fail(w, r, v, http.StatusBadRequest, badForm)
 		return
 	}
 	if err := s.options.Queue.GivePassword(r.PathValue("id"), password); err != nil {

@@ -43,6 +43,8 @@ import (
 // maxForm bounds a request's body: enough for a reason and an assertion.
 const maxForm = 32 << 10
 
+const badForm = "the form is malformed or too large"
+
 //go:embed assets
 var assets embed.FS
 
@@ -94,7 +96,7 @@ func Start(o Options) (*Server, error) {
 	mux.HandleFunc("GET /pending", s.signedIn(s.showQueue))
 	mux.HandleFunc("POST /pending", s.signedIn(s.decideSeveral))
 	mux.HandleFunc("GET /pending/live", s.signedIn(s.watchQueue))
-	mux.HandleFunc("POST /password/{id}", s.signedIn(s.takePassword))
+	mux.HandleFunc("POST /password/{id}", s.takePassword)
 	mux.HandleFunc("GET /receipts", s.signedIn(s.showReceipts))
 	mux.HandleFunc("GET /receipts/{seq}", s.signedIn(s.showReceipt))
 	site.serve(mux)
@@ -164,15 +166,19 @@ func bind(host string, port int) (*site, error) {
 	s := &site{host: host, port: strconv.Itoa(at.Port), loopback: at.IP.IsLoopback(), listeners: []net.Listener{first}}
 	if at.IP.IsUnspecified() {
 		s.host = "127.0.0.1"
+		return s, nil
 	}
-	if host == "127.0.0.1" {
-		// Passkeys need the name localhost, for which a browser tries ::1
-		// first. Whoever held the port there could pose as this page.
-		second, err := net.Listen("tcp", net.JoinHostPort("::1", s.port))
+	// Passkeys count at localhost on this port, whatever the host is. Whoever
+	// held the port at one of that name's addresses could pose as this page.
+	for _, ip := range []net.IP{net.IPv4(127, 0, 0, 1), net.IPv6loopback} {
+		if ip.Equal(at.IP) {
+			continue
+		}
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip, Port: at.Port})
 		if err == nil {
-			s.listeners = append(s.listeners, second)
+			s.listeners = append(s.listeners, l)
 		} else if errors.Is(err, syscall.EADDRINUSE) {
-			first.Close()
+			s.release()
 			return nil, err
 		}
 	}
@@ -213,8 +219,12 @@ func (s *site) serve(mux *http.ServeMux) {
 
 func (s *site) close() {
 	s.server.Close()
+	s.release() // Serve may not have begun
+}
+
+func (s *site) release() {
 	for _, l := range s.listeners {
-		l.Close() // Serve may not have begun
+		l.Close()
 	}
 }
 
@@ -231,8 +241,11 @@ func (s *site) answersTo(name string) bool {
 	return !s.loopback && err == nil && strings.EqualFold(name, machine)
 }
 
-// passkeyOrigin is the only origin at which a passkey counts.
-func (s *site) passkeyOrigin() string { return "http://localhost:" + s.port }
+// passkeyOrigin is the only origin at which a passkey counts, as a browser
+// writes it.
+func (s *site) passkeyOrigin() string { return strings.TrimSuffix("http://localhost:"+s.port, ":80") }
+
+func (s *site) atPasskeyOrigin(r *http.Request) bool { return "http://"+r.Host == s.passkeyOrigin() }
 
 func hostname(r *http.Request) string { return strings.ToLower((&url.URL{Host: r.Host}).Hostname()) }
 

@@ -216,8 +216,9 @@ func TestSignInLinkWorksOnce(t *testing.T) {
 	f.browser().get(link).want(403)
 
 	b := f.signedInBrowser()
-	if again := "?" + b.get(f.SignIn()).address.RawQuery; again != b.key {
-		t.Error("a second sign-in locked the browser's other tabs out")
+	f.sessions[1].expires = time.Now().Add(time.Minute)
+	if again := "?" + b.get(f.SignIn()).address.RawQuery; again != b.key || time.Until(f.sessions[1].expires) < time.Hour {
+		t.Error("a second sign-in locked the browser's other tabs out, or ends with the first")
 	}
 	f.sessions[1].expires = time.Now()
 	b.get("/pending" + b.key).want(401)
@@ -269,4 +270,29 @@ func TestAgentTextStaysText(t *testing.T) {
 		}
 	}
 	b.post(f.Link(p), "action=deny&reason="+url.QueryEscape(markup)).want(200).lacks("<img", "\u202e")
+}
+
+func TestLocalhostIsOursWhateverTheHost(t *testing.T) {
+	for _, host := range []string{"127.0.0.2", "::1"} {
+		s, err := Start(Options{Host: host, System: true})
+		if err != nil {
+			continue // this machine has no such address
+		}
+		defer s.Close()
+		if l, err := net.Listen("tcp", "127.0.0.1:"+s.site.port); err == nil {
+			l.Close()
+			t.Errorf("with host %s, another program can serve %s", host, s.URL())
+		}
+	}
+	if origin := (&site{port: "80"}).passkeyOrigin(); origin != "http://localhost" {
+		t.Errorf("no browser writes the origin %s", origin)
+	}
+}
+
+func TestTypedLocalhostFindsTheSignIn(t *testing.T) {
+	f := start(t, Options{})
+	f.add(newCard(`{}`))
+	typed := f.site.passkeyOrigin() + "/pending"
+	f.signedInBrowser().get(typed).want(200, "write_file")
+	f.browser().get(typed).want(401, "daemonsudo open")
 }

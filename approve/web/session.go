@@ -21,7 +21,7 @@ const (
 type session struct {
 	cookie, key string
 	person      approve.Person // system mode only
-	expires     time.Time
+	expires     time.Time      // guarded by the server's mutex
 
 	mu    sync.Mutex
 	lease *time.Timer
@@ -102,11 +102,15 @@ func (s *Server) signedIn(next func(http.ResponseWriter, *http.Request, viewer))
 }
 
 func (s *Server) askToSignIn(w http.ResponseWriter, r *http.Request) {
-	if s.options.System && !fromScript(r) {
+	switch {
+	case s.options.System && !fromScript(r):
 		s.offerPasskeySignIn(w, r)
-		return
+	case r.Method == http.MethodGet && !fromScript(r) && s.site.atPasskeyOrigin(r) && s.site.host == "127.0.0.1":
+		// People type localhost, and the cookie is at the address that "open" used.
+		http.Redirect(w, r, s.URL()+r.URL.RequestURI(), http.StatusSeeOther)
+	default:
+		fail(w, r, viewer{}, http.StatusUnauthorized, "this browser is not signed in\nrun \"daemonsudo open\" in a terminal")
 	}
-	fail(w, r, viewer{}, http.StatusUnauthorized, "this browser is not signed in\nrun \"daemonsudo open\" in a terminal")
 }
 
 // SignIn returns the address that "daemonsudo open" opens. In user mode it
@@ -149,16 +153,24 @@ func (s *Server) signInByLink(w http.ResponseWriter, r *http.Request) {
 	s.startSession(w, r, approve.Person{})
 }
 
-// startSession keeps a browser's session if it has one, so that its other
+// startSession renews a browser's session if it has one, so that its other
 // tabs go on working.
 func (s *Server) startSession(w http.ResponseWriter, r *http.Request, person approve.Person) {
 	current := s.sessionOf(r)
+	s.mu.Lock()
 	if current == nil || current.person.Passkey != person.Passkey {
-		current = &session{cookie: rand.Text(), key: rand.Text(), person: person, expires: time.Now().Add(sessionTime)}
-		s.mu.Lock()
+		current = &session{cookie: rand.Text(), key: rand.Text(), person: person}
 		s.sessions = append(s.sessions[max(0, len(s.sessions)+1-maxSessions):], current)
-		s.mu.Unlock()
 	}
-	http.SetCookie(w, &http.Cookie{Name: s.cookieName(), Value: current.cookie, Path: "/", HttpOnly: true, SameSite: http.SameSiteStrictMode})
+	current.expires = time.Now().Add(sessionTime)
+	s.mu.Unlock()
+
+	// A Strict cookie would be missing after the redirect, where the link was
+	// followed from another page. The key is what stops a forged POST.
+	cookie := &http.Cookie{Name: s.cookieName(), Value: current.cookie, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode}
+	if !s.options.System { // there, the agent may share the browser's account and read its files
+		cookie.MaxAge = int(sessionTime.Seconds())
+	}
+	http.SetCookie(w, cookie)
 	http.Redirect(w, r, "/pending?k="+current.key, http.StatusSeeOther)
 }

@@ -31,7 +31,9 @@ type cardView struct {
 	Rows                   []row
 	Preview                bool
 
-	Page, Target string // the card's own page, and where its form goes
+	// The card's own page, and where its form goes. Each holds the token or
+	// key, since the page that answers the form needs it in its address too.
+	Page, Target string
 	Token        string
 	InQueue      bool
 	Buttons      bool
@@ -116,8 +118,6 @@ func (s *Server) viewOf(r *http.Request, v viewer, p *approve.Pending, inQueue b
 	view.Page, view.Target, view.Token = path+v.query(), path+v.query(), v.token
 	if inQueue {
 		view.Target = "/pending" + v.query()
-	} else if v.token != "" {
-		view.Target = path
 	}
 	view.Buttons, view.Quorum = v.mayDecide(), quorum(p)
 	if d, words := c.GrantOffer(); d > 0 {
@@ -126,7 +126,7 @@ func (s *Server) viewOf(r *http.Request, v viewer, p *approve.Pending, inQueue b
 	view.System = p.Audience.System
 	view.Plain = !view.System && c.Approvers <= 1
 	if ids := credentials(p.Audience.People); ids != "" && view.Buttons {
-		if "http://"+r.Host == s.site.passkeyOrigin() {
+		if s.site.atPasskeyOrigin(r) {
 			view.Credentials, view.Yes, view.No = ids, encode(c.Challenge(true)), encode(c.Challenge(false))
 		} else if !view.System && fromLoopback(r) {
 			view.Elsewhere = s.site.passkeyOrigin() + path + "?t=" + p.Token

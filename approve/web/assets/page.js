@@ -26,7 +26,7 @@ const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 const queue = one("#queue");
 const openCards = () => all(".card:not([data-decision])");
-const boxes = () => /** @type {HTMLInputElement[]} */ (all(".card:not([data-decision]) [type=checkbox]"));
+const boxes = () => /** @type {HTMLInputElement[]} */ (all(".card:not([data-decision]) [type=checkbox]:enabled"));
 let lastFinished = 0;
 
 /** @param {unknown} problem nothing, to take the notice down */
@@ -74,10 +74,10 @@ function apply(update) {
   const alone = openCards().length === 0;
   const added = document.createElement("template");
   added.innerHTML = update.added; // escaped by the server's template
-  const buttons = all("button", added.content);
+  const controls = all("button, [type=checkbox]", added.content);
   const password = one("[type=password]", added.content);
-  buttons.forEach((b) => b.toggleAttribute("disabled", true));
-  setTimeout(() => buttons.forEach((b) => b.toggleAttribute("disabled", false)), ARMING_MS);
+  controls.forEach((c) => c.toggleAttribute("disabled", true));
+  setTimeout(() => controls.forEach((c) => c.toggleAttribute("disabled", false)), ARMING_MS);
   if (alone && update.added && !one("#cards:hover")) clearFinished();
   one("#cards")?.append(added.content);
   if (alone) password?.focus();
