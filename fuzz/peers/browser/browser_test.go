@@ -9,16 +9,18 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"sync"
 	"testing"
 
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
-// driver is the one Chromium, which the tests use in turn.
+// driver is the one Chromium, which the tests share.
 var driver struct {
+	sync.Mutex
 	process *exec.Cmd
 	in      io.WriteCloser
-	out     *json.Decoder
+	tabs    []*tab
 }
 
 func TestMain(m *testing.M) {
@@ -30,37 +32,75 @@ func TestMain(m *testing.M) {
 }
 
 // A tab is a page with cookies and storage of its own.
-type tab struct{ t *testing.T }
+type tab struct {
+	t       *testing.T
+	id      int
+	results chan result
+}
+
+type result struct {
+	Tab          int
+	Value, Error string
+}
 
 // newTab takes the options of Playwright's newContext.
 func newTab(t *testing.T, options string) *tab {
 	rig.NeedModule(t, "playwright-core/package.json")
+	b := addTab(t, exec.Command(rig.NeedProgram(t, "node"), "driver.mjs", rig.NeedProgram(t, "chromium")))
+	b.run(`await newTab(JSON.parse(args[0]))`, options)
+	t.Cleanup(func() { b.run(`await page.context().close()`) })
+	return b
+}
+
+// addTab starts process as the driver, unless there is one.
+func addTab(t *testing.T, process *exec.Cmd) *tab {
+	driver.Lock()
+	defer driver.Unlock()
 	if driver.process == nil {
-		process := exec.Command(rig.NeedProgram(t, "node"), "driver.mjs", rig.NeedProgram(t, "chromium"))
 		process.Stderr = os.Stderr
 		in, err := process.StdinPipe()
 		rig.Check(t, err)
 		out, err := process.StdoutPipe()
 		rig.Check(t, err)
 		rig.Check(t, process.Start())
-		driver.process, driver.in, driver.out = process, in, json.NewDecoder(out)
+		driver.process, driver.in = process, in
+		go deliver(json.NewDecoder(out))
 	}
-	b := &tab{t}
-	b.run(`await newTab(JSON.parse(args[0]))`, options)
+	b := &tab{t, len(driver.tabs), make(chan result, 1)}
+	driver.tabs = append(driver.tabs, b)
 	return b
+}
+
+// deliver hands each result to its tab. When the driver ends, so do they.
+func deliver(out *json.Decoder) {
+	for {
+		var r result
+		err := out.Decode(&r)
+		driver.Lock()
+		tabs := driver.tabs
+		driver.Unlock()
+		if err != nil {
+			for _, b := range tabs {
+				close(b.results)
+			}
+			return
+		}
+		tabs[r.Tab].results <- r
+	}
 }
 
 // run runs JavaScript that has Playwright's page, and args. It returns a
 // string result as it is, and any other as JSON.
 func (b *tab) run(code string, args ...string) string {
 	b.t.Helper()
-	rig.Check(b.t, json.NewEncoder(driver.in).Encode(map[string]any{"code": code, "args": args}))
-	var result struct{ Value, Error string }
-	rig.Check(b.t, driver.out.Decode(&result))
-	if result.Error != "" {
-		b.t.Fatalf("%s %q: %s", code, args, result.Error)
+	rig.Check(b.t, json.NewEncoder(driver.in).Encode(map[string]any{"tab": b.id, "code": code, "args": args}))
+	r, ok := <-b.results
+	if !ok {
+		b.t.Fatal("the driver has ended")
+	} else if r.Error != "" {
+		b.t.Fatalf("%s %q: %s", code, args, r.Error)
 	}
-	return result.Value
+	return r.Value
 }
 
 func (b *tab) want(want, code string, args ...string) {

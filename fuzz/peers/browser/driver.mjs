@@ -1,16 +1,16 @@
-// Runs Chromium for browser_test.go. Each line of input is {code, args}: the
-// body of an async function. Each line of output is {value} or {error}.
+// Runs Chromium for browser_test.go. Each line of input is {tab, code, args}:
+// the body of an async function. Each line of output is {tab, value, error}.
 import { createInterface } from "node:readline";
 import { chromium } from "playwright-core";
 
 const browser = await chromium.launch({ executablePath: process.argv[2] });
-let page, problems;
+const tabs = [];
 
 // A script error, a breach of the CSP or an outside request fails the test.
-async function newTab(options) {
-  await page?.context().close();
-  problems = [];
-  page = await (await browser.newContext(options)).newPage();
+async function newTab(tab, options) {
+  const page = await (await browser.newContext(options)).newPage();
+  const problems = [];
+  tabs[tab] = { page, problems };
   page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => problems.push(error.message));
   page.on("console", (message) => message.text().includes("Content Security Policy") && problems.push(message.text()));
@@ -18,13 +18,16 @@ async function newTab(options) {
 }
 
 const AsyncFunction = (async () => {}).constructor;
-for await (const line of createInterface({ input: process.stdin })) {
-  const { code, args } = JSON.parse(line);
+async function run({ tab, code, args }) {
   try {
-    const value = await new AsyncFunction("page", "args", "newTab", code)(page, args, newTab);
-    console.log(JSON.stringify({ value: typeof value === "string" ? value : JSON.stringify(value), error: problems.join("\n") }));
+    const value = await new AsyncFunction("page", "args", "newTab", code)(tabs[tab]?.page, args, (options) => newTab(tab, options));
+    return { tab, value: typeof value === "string" ? value : JSON.stringify(value), error: tabs[tab].problems.join("\n") };
   } catch (error) {
-    console.log(JSON.stringify({ error: error.message }));
+    return { tab, error: error.message };
   }
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  run(JSON.parse(line)).then((result) => console.log(JSON.stringify(result)));
 }
 await browser.close();

@@ -2,6 +2,7 @@ package browser
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,15 +14,69 @@ import (
 // The tests in this file make their own cards, and serve the page themselves.
 
 // signInTo opens a page for queue.
-func (b *tab) signInTo(queue *approve.Queue) {
+func (b *tab) signInTo(queue *approve.Queue) *web.Server {
 	page, err := web.Start(web.Options{Queue: queue})
 	rig.Check(b.t, err)
 	b.t.Cleanup(page.Close)
 	b.open(page.SignIn())
+	return page
+}
+
+func knock(t *testing.T, queue *approve.Queue, tool string) *approve.Pending {
+	p, err := queue.Add(approve.Card{ID: tool, Tool: tool, Deadline: time.Now().Add(time.Hour)}, approve.Audience{})
+	rig.Check(t, err)
+	return p
+}
+
+func TestSignInFromAnotherPageOutlivesTheBrowser(t *testing.T) {
+	t.Parallel()
+	b, queue := newTab(t, `{}`), approve.NewQueue()
+	page := b.signInTo(queue)
+	knock(t, queue, "write_a")
+	b.run(`await page.context().clearCookies(); await page.goto("about:blank");
+		await page.setContent("<a href=" + args[0] + ">sign in</a>")`, page.SignIn())
+	b.click("a")
+	b.see("nav")
+	b.want("true", `return (await page.title()).includes("Pending") && (await page.context().cookies())[0].expires > 0`)
+
+	b.run(`await page.goto(args[0], {waitUntil: "commit"})`, strings.Replace(page.URL(), "127.0.0.1", "localhost", 1))
+	b.see(card("write_a") + "[value=approve]")
+}
+
+func TestRefusalOfALinkStaysOnScreen(t *testing.T) {
+	t.Parallel()
+	b, queue := newTab(t, `{}`), approve.NewQueue()
+	page := b.signInTo(queue)
+	b.open(page.Link(knock(t, queue, "write_a")))
+	b.run(`await page.$eval("[name=reason]", (field) => { field.removeAttribute("maxlength"); field.value = "x".repeat(1001) })`)
+	b.click("[value=deny]")
+	b.see("body.live >> text=the reason is longer")
+	b.want("true", `return new URL(page.url()).searchParams.has("t")`) // or the script would load another page
+}
+
+func TestNewCardTakesNoClickAtFirst(t *testing.T) {
+	t.Parallel()
+	b, queue := newTab(t, `{}`), approve.NewQueue()
+	b.signInTo(queue)
+	b.run(`await page.evaluate(() => new MutationObserver(() => {
+		document.querySelector("#all").click();
+		window.armed ??= document.querySelectorAll(".card button:enabled, .card :checked").length;
+	}).observe(document.querySelector("#cards"), {childList: true}))`)
+	knock(t, queue, "write_a")
+	b.see(card("write_a"))
+	b.want("0", `return page.evaluate(() => window.armed)`)
+
+	b = newTab(t, `{"javaScriptEnabled": false}`)
+	b.signInTo(queue)
+	b.want("none", `return page.evaluate(() => {
+		document.getAnimations().forEach((animation) => (animation.currentTime = 100));
+		return getComputedStyle(document.querySelector(".card .yes")).pointerEvents;
+	})`)
 }
 
 // The screenshot of this test is docs/queue.png.
 func TestDiffMarksTheChangedWord(t *testing.T) {
+	t.Parallel()
 	b, queue := newTab(t, `{"viewport": {"width": 900, "height": 780}}`), approve.NewQueue()
 	add := func(c approve.Card, args string) {
 		c.ID, c.Client, c.UID, c.Cwd = c.Tool, "my-agent 1.0", 1000, "/srv/app"
@@ -40,8 +95,10 @@ func TestDiffMarksTheChangedWord(t *testing.T) {
 }
 
 func TestPasswordIsTypedMasked(t *testing.T) {
+	t.Parallel()
 	for _, script := range []bool{true, false} {
 		t.Run(fmt.Sprint("script=", script), func(t *testing.T) {
+			t.Parallel()
 			b, queue := newTab(t, fmt.Sprintf(`{"javaScriptEnabled": %v}`, script)), approve.NewQueue()
 			b.signInTo(queue)
 

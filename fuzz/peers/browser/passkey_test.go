@@ -5,8 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
+	"github.com/daemonsudo/daemonsudo/fuzz/internal/jail"
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
@@ -34,13 +36,14 @@ func (b *tab) enroll(g *rig.Gate, name string) string {
 // wantSigned checks the ledger against the people that an auditor brings.
 func wantSigned(g *rig.Gate, people string, n int) {
 	g.T.Helper()
-	report := g.Must("verify", "--people", g.Write("people.yaml", people))
+	report := g.Must("verify", "--db", g.DB, "--people", g.Write("people.yaml", people))
 	if !regexp.MustCompile(fmt.Sprintf(`signed by the person.*: %d\b`, n)).MatchString(report) {
 		g.T.Errorf("verify --people does not find %d signed approvals:\n%s", n, report)
 	}
 }
 
 func TestPasskeyInSystemMode(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	people := b.enroll(g, "ops-1")
 	g.SetPolicy(askAlways + people)
@@ -80,8 +83,8 @@ func TestPasskeyInSystemMode(t *testing.T) {
 	// Several at once, and a grant, after a reload at the bare address.
 	b.run(`await page.goto(args[0], {waitUntil: "commit"})`, page+"/pending")
 	third, fourth := c.Begin("write_b", `{}`), c.Begin("write_c", `{}`)
-	b.see(card("write_b"))
-	b.see(card("write_c"))
+	b.see(card("write_b") + "[type=checkbox]:enabled")
+	b.see(card("write_c") + "[type=checkbox]:enabled")
 	b.click("text=Select all")
 	b.click("text=Approve selected")
 	c.WantOK(c.Reply(third))
@@ -98,7 +101,54 @@ func TestPasskeyInSystemMode(t *testing.T) {
 	wantSigned(g, people, 4)
 }
 
+// On a laptop the person and the agent share an account, and the daemon has its own.
+func TestPasskeyAcrossAccounts(t *testing.T) {
+	t.Parallel()
+	j := jail.Enter(t)
+	if j == nil {
+		return
+	}
+	b, root := newTab(t, `{}`), rig.New(t, askAlways)
+	j.Overlay("/usr/local/bin")
+	root.Must("install", "system")
+	root.DB = "/var/lib/daemonsudo/gate.db"
+	as := func(a *jail.Account) *rig.Gate {
+		g := rig.New(t, askAlways)
+		g.Bin, g.Dir, g.Home, g.Adjust = "/usr/local/bin/daemonsudo", a.Home, a.Home, a.Adopt
+		g.Env = []string{"HOME=" + a.Home, "PATH=/usr/bin:/bin"}
+		return g
+	}
+	account := j.Account("shared", "")
+	shared, daemon := as(account), as(j.Lookup("daemonsudo"))
+	people := b.enroll(shared, "ops-1") + fmt.Sprintf("    uid: %d\n", account.UID)
+	rig.Check(t, os.WriteFile("/etc/daemonsudo/gate.yaml", []byte(askAlways+"channels: {web: {port: 0}}\n"+people), 0o640))
+	page := daemon.Serve("--system").Stderr.Expect(`(http://localhost:\d+)\D`)[1]
+
+	log := filepath.Join(account.Home, "log")
+	rig.Check(t, account.Command("touch", log).Run())
+	c := shared.Connect(shared.Command("--", j.Install(rig.Toy(t)), log))
+	c.Initialize("2025-11-25")
+	call := c.Begin("write_a", `{}`)
+	id := shared.WaitPending(1)[0]
+	if r := shared.Run("deny", id); r.Code == 0 || !strings.Contains(r.Stderr, "made a call cannot decide it") {
+		t.Errorf("the asking account's own answer: %+v", r)
+	}
+	if status := rig.Post(page+"/approve/"+id+"?t=", "approve"); status != 401 {
+		t.Errorf("a post with no passkey got status %d", status)
+	}
+
+	b.open(page + "/pending")
+	b.click("text=Sign in with a passkey")
+	b.click(card("write_a") + "[value=approve]")
+	c.WantOK(c.Reply(call))
+	if r := root.WaitCalls(1)[0]; r.Approver.User != "ops-1" || *r.Requester.UID != account.UID {
+		t.Errorf("the receipt is %s", r.JSON)
+	}
+	wantSigned(root, people, 1)
+}
+
 func TestPasskeyFromALink(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	people := b.enroll(g, `Zoë "on call": #1`)
 	g.SetPolicy(askAlways + people)

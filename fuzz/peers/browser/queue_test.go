@@ -2,9 +2,6 @@ package browser
 
 import (
 	"fmt"
-	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -14,8 +11,10 @@ import (
 const askAlways = "defaults: approve\n"
 
 func TestCardIsApprovedAndDenied(t *testing.T) {
+	t.Parallel()
 	for _, script := range []bool{true, false} {
 		t.Run(fmt.Sprint("script=", script), func(t *testing.T) {
+			t.Parallel()
 			b := newTab(t, fmt.Sprintf(`{"javaScriptEnabled": %v}`, script))
 			g := rig.New(t, askAlways+`redact: ["*.password"]`)
 			c := g.Proxy()
@@ -52,6 +51,7 @@ func TestCardIsApprovedAndDenied(t *testing.T) {
 }
 
 func TestOpenCardSaysThatTheCallerHasGone(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	c := g.Proxy()
 	id := c.Begin("write_a", `{}`)
@@ -62,6 +62,7 @@ func TestOpenCardSaysThatTheCallerHasGone(t *testing.T) {
 }
 
 func TestQueueIsLiveAndNoButtonMoves(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	c := g.Proxy()
 	c.Begin("write_a", `{"text":"1\n2\n3"}`)
@@ -106,6 +107,7 @@ func TestQueueIsLiveAndNoButtonMoves(t *testing.T) {
 }
 
 func TestKeyboard(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	c := g.Proxy()
 	var ids []string
@@ -130,6 +132,7 @@ func TestKeyboard(t *testing.T) {
 }
 
 func TestPhoneKeepsTheButtonsInView(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{"viewport": {"width": 390, "height": 700}, "colorScheme": "dark"}`), rig.New(t, askAlways)
 	c := g.Proxy()
 	c.Begin("write_"+strings.Repeat("x", 80), map[string]string{"path": strings.Repeat("/deep", 30), "text": strings.Repeat("a line\n", 200)})
@@ -157,6 +160,7 @@ func TestPhoneKeepsTheButtonsInView(t *testing.T) {
 }
 
 func TestThousandPending(t *testing.T) {
+	t.Parallel()
 	b, g := newTab(t, `{}`), rig.New(t, askAlways)
 	c := g.Proxy()
 	for i := range 1000 {
@@ -174,12 +178,8 @@ func TestThousandPending(t *testing.T) {
 	b.want("50", `return page.locator(".card:not([data-decision])").count()`)
 	g.WaitCalls(51) // with the refusal
 
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.Status().PID))
-	if err != nil || rig.Race() {
-		return // no figure here, or one that the race detector has inflated
-	}
-	peak, _ := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-	if t.Logf("the daemon's peak was %d MiB resident", peak>>10); peak > 64<<10 {
+	peak := rig.Memory(g.Status().PID, "VmHWM")
+	if t.Logf("the daemon's peak was %.0f MiB resident", peak); peak > 64 && !rig.Race() {
 		t.Error("that is over 64 MiB")
 	}
 }
