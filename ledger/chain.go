@@ -15,7 +15,6 @@ type chain struct {
 
 	header   *header // the latest
 	last     link    // its hash is "" before the first receipt of a range
-	closed   bool    // a checkpoint has come since the last receipt
 	keys     map[string]publicKey
 	policies map[string][]byte
 	swapped  map[string]bool // hashes that came with another text
@@ -123,14 +122,16 @@ func (c *chain) receipt(it *item) error {
 	case c.last.hash != "" && it.prevHash != c.last.hash:
 		return invalid(seq, "hash chain broken: it does not follow the #%d that is here", seq-1)
 	case c.swapped[it.gateHash]:
-		return invalid(seq, "the text of its policy, %s, has been replaced", it.gateHash)
+		return invalid(seq, "the text of its policy, %.80q, has been replaced", it.gateHash)
 	}
 	if c.report.Receipts == 0 {
 		if err := c.extends(link{seq - 1, it.prevHash}); err != nil {
 			return err
 		}
 	}
-	c.last, c.closed = link{seq, it.hash}, false
+	// An earlier checkpoint with a higher number was tied to no receipt and
+	// no trusted key, so it says nothing of where the chain ends.
+	c.last, c.report.Head = link{seq, it.hash}, 0
 	c.report.Receipts++
 	if err := c.signature(it); err != nil {
 		return err
@@ -260,7 +261,7 @@ func (c *chain) checkpoint(it *item) error {
 			return err
 		}
 	}
-	c.report.Head, c.closed = cp.Seq, true
+	c.report.Head = cp.Seq
 	return nil
 }
 
@@ -291,7 +292,7 @@ func (c *chain) finish() (*Report, error) {
 		return nil, invalid(c.last.seq+1, "it is missing: the tail was cut after #%d, and the export names #%d", c.last.seq, c.header.Last)
 	case c.header.Last != 0 && c.header.Last < c.last.seq:
 		return nil, invalid(c.header.Last+1, "it lies beyond the range that the export names")
-	case c.header.Last != 0 && !c.closed:
+	case c.header.Last != 0 && c.report.Head == 0:
 		return nil, invalid(0, "the head checkpoint is missing: the tail may have been cut after #%d", c.last.seq)
 	case len(c.swapped) > 0:
 		return nil, invalid(0, "the text of policy %.80q has been replaced", slices.Min(slices.Collect(maps.Keys(c.swapped))))

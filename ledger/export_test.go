@@ -40,7 +40,11 @@ func rangeCases(t *testing.T) []rangeCase {
 	stream := bytes.Replace(part(0, 0), []byte(`"last":6,`), nil, 1)
 	retired := sample(testChain)
 	retired.resign(5, firstKey, same)
+	// A stranger's checkpoint closes a range, and names the last receipt of a cut stream.
+	promise := slices.Concat(line("key", mustEncode(strangerKey.public.String())), line("checkpoint", []byte(strangerKey.checkpoint(testChain, f.link(5)))))
+	cutStream := without(bytes.Replace(part(2, 5), []byte(`"last":5,`), nil, 1), `{"checkpoint"`)
 	return []rangeCase{
+		{name: "range-checkpoint-in-advance", bundle: slices.Concat(without(part(0, 2), `{"checkpoint"`), promise, cutStream), options: pin(firstKey), first: 1, last: 5},
 		{name: "range-whole", bundle: part(0, 0), options: pin(firstKey), first: 1, last: 6, head: 6},
 		{name: "range-start", bundle: part(0, 2), options: pin(firstKey), first: 1, last: 2, head: 6},
 		{name: "range-end", bundle: part(4, 0), options: pin(firstKey), first: 5, last: 6, head: 6},
@@ -185,7 +189,7 @@ func TestFilters(t *testing.T) {
 		{Filter{Session: "s"}, []int64{2}},
 		{Filter{Session: "s", Decision: Auto}, nil},
 	} {
-		list, err := r.List(c.Filter)
+		list, err := r.list(c.Filter)
 		check(t, err)
 		var got []int64
 		for _, receipt := range list {

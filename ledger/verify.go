@@ -38,8 +38,8 @@ type Report struct {
 	Last     int64  `json:"last"`
 	LastHash string `json:"last_hash"`
 
-	// Head is the number in the last checkpoint, or 0. The receipts are the
-	// whole chain if First is 1 and Head is Last.
+	// Head is the number in the checkpoint after the last receipt, or 0. The
+	// receipts are the whole chain if First is 1 and Head is Last.
 	Head   int64    `json:"head"`
 	Pinned bool     `json:"pinned"`
 	Keys   []KeyUse `json:"keys"`

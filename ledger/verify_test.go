@@ -318,13 +318,14 @@ type vector struct {
 	Keys        []string     `json:"keys,omitempty"`
 	Checkpoints []Checkpoint `json:"checkpoints,omitempty"`
 	Valid       bool         `json:"valid"`
-	Seq         int64        `json:"seq,omitempty"` // the receipt that breaks, where one does
+	Whole       bool         `json:"whole,omitempty"` // it is valid, and the whole chain
+	Seq         int64        `json:"seq,omitempty"`   // the receipt that breaks, where one does
 }
 
 // The vectors are the tamper table and the range table as files, for other verifiers.
 func TestVectorsAreCurrent(t *testing.T) {
 	files := map[string][]byte{}
-	add := func(name string, bundle []byte, o VerifyOptions, seq int64, problem string) {
+	add := func(name string, bundle []byte, o VerifyOptions, whole bool, seq int64, problem string) {
 		name += ".jsonl"
 		for other, content := range files {
 			if bytes.Equal(content, bundle) {
@@ -332,14 +333,14 @@ func TestVectorsAreCurrent(t *testing.T) {
 			}
 		}
 		files[name] = bundle
-		files["index.jsonl"] = fmt.Appendf(files["index.jsonl"], "%s\n", mustEncode(vector{name, o.Keys, o.Checkpoints, problem == "", seq}))
+		files["index.jsonl"] = fmt.Appendf(files["index.jsonl"], "%s\n", mustEncode(vector{name, o.Keys, o.Checkpoints, problem == "", problem == "" && whole, seq}))
 	}
 	for _, c := range tampers {
 		f, o := c.build()
-		add(c.name, c.bundle(f), o, c.seq, c.problem)
+		add(c.name, c.bundle(f), o, true, c.seq, c.problem)
 	}
 	for _, c := range rangeCases(t) {
-		add(c.name, c.bundle, c.options, c.seq, c.problem)
+		add(c.name, c.bundle, c.options, c.first == 1 && c.head == c.last, c.seq, c.problem)
 	}
 	const folder = "testdata/vectors"
 	if *update {

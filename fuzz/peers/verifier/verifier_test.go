@@ -20,8 +20,7 @@ import (
 )
 
 type verdict struct {
-	Valid bool
-	Seq   int64
+	Valid, Whole bool
 }
 
 func secondOpinions(t *testing.T, index string) (verdicts []verdict) {
@@ -57,11 +56,8 @@ func TestBothVerifiersAgreeOnTheVectors(t *testing.T) {
 			File string
 		}
 		rig.Check(t, json.Unmarshal(line, &want))
-		_, err := ledger.VerifyBundle(bytes.NewReader(read(t, folder, want.File)), want.VerifyOptions)
-		ours := verdict{Valid: err == nil}
-		if invalid, ok := err.(*ledger.Invalid); ok {
-			ours.Seq = invalid.Seq
-		}
+		report, err := ledger.VerifyBundle(bytes.NewReader(read(t, folder, want.File)), want.VerifyOptions)
+		ours := verdict{err == nil, err == nil && report.First == 1 && report.Head == report.Last}
 		if ours != want.verdict || theirs[i] != want.verdict {
 			t.Errorf("%s: ours says %+v and the second %+v", line, ours, theirs[i])
 		}
@@ -115,7 +111,7 @@ func TestRsyslog(t *testing.T) {
 	}
 
 	index := g.Write("index.jsonl", rig.JSON(map[string]any{"file": "arrived/" + filepath.Base(arrived), "keys": []string{key}}))
-	if v := secondOpinions(t, index); len(v) != 1 || !v[0].Valid {
+	if v := secondOpinions(t, index); len(v) != 1 || !v[0].Whole {
 		t.Errorf("the second verifier says %+v of what arrived", v)
 	}
 }

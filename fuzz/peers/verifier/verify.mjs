@@ -1,195 +1,184 @@
 // @ts-check
-// A second verifier of bundles, which follows docs/receipts.md rule by rule.
+// A verifier of daemonsudo bundles, written from docs/receipts.md alone.
 //
-//   node verify.mjs INDEX
+//	node verify.mjs INDEX
 //
-// For each line of a vectors' index it prints {"valid", "seq", "problem"}.
+// INDEX is an index.jsonl of test vectors. For each of its lines this prints
+// {"valid":true,"whole":...} or {"valid":false,"why":...}.
 import { createHash, createPublicKey, verify } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 
-/** @typedef {Record<string, any>} Json */
+/** @typedef {{seq: number, receipt_hash: string}} Mark a receipt, by number and hash */
+/** @typedef {{chain_id: string, kid: string, seq: number, sig: string}} Signed */
+/** @typedef {Signed & {prev_hash: string, kind?: string, door?: string, tool: string, args_redacted: {key?: unknown} | null}} Receipt */
+/** @typedef {{chain_id: string, first: number, last?: number, schema: string}} Header */
+
+class Invalid extends Error {}
+
+/** @type {(ok: unknown, why: string) => asserts ok} */
+const must = (ok, why) => {
+  if (!ok) throw new Invalid(why);
+};
 
 /** @param {string | Buffer} data */
 const hash = (data) => "sha256:" + createHash("sha256").update(data).digest("hex");
 
-/** @param {any} value @returns {string} */
-function canonical(value) {
-  if (value === null || typeof value !== "object") return JSON.stringify(value);
-  if (Array.isArray(value)) return `[${value.map(canonical).join(",")}]`;
-  return `{${Object.keys(value).sort().map((key) => JSON.stringify(key) + ":" + canonical(value[key])).join(",")}}`;
+/** @param {unknown} v @returns {v is Record<string, unknown>} */
+const isObject = (v) => typeof v === "object" && v !== null && !Array.isArray(v);
+
+/** @type {(v: unknown) => string} */
+const canonical = (v) => {
+  if (Array.isArray(v)) return `[${v.map(canonical).join(",")}]`;
+  if (!isObject(v)) return JSON.stringify(v);
+  return `{${Object.keys(v).sort().map((k) => `${JSON.stringify(k)}:${canonical(v[k])}`).join(",")}}`;
+};
+
+/** @param {unknown} key */
+function kidOf(key) {
+  must(typeof key === "string" && /^ed25519:[0-9a-f]{64}$/.test(key), "not a key");
+  return hash(Buffer.from(key.slice(8), "hex")).slice(7, 23);
 }
 
-class Broken extends Error {
-  /** @param {string} problem @param {number} seq */
-  constructor(problem, seq) {
-    super(problem);
-    this.seq = seq;
+/** @param {unknown} r */
+function asReceipt(r) {
+  must(isObject(r), "a receipt is not an object");
+  must(Object.keys(r).every((name) => /^[a-z0-9_]+$/.test(name)), "a field's name");
+  for (const name of "schema id chain_id prev_hash ts server tool args_hash decision rule gate_hash kid sig".split(" ")) {
+    must(typeof r[name] === "string", `no ${name}`);
   }
+  must("args_redacted" in r && Number.isSafeInteger(r.seq), "no args_redacted or seq");
+  must(r.schema === "daemonsudo/v1", "schema");
+  must(["auto", "approved", "denied", "timeout", "error"].includes(String(r.decision)), "decision");
+  return /** @type {Receipt} */ (r);
 }
 
-/** @param {unknown} holds @param {string} problem @param {number} [seq] the receipt to name */
-function need(holds, problem, seq = 0) {
-  if (!holds) throw new Broken(problem, seq);
-}
-
-const textFields = "schema id chain_id prev_hash ts server tool args_hash decision rule gate_hash kid sig".split(" ");
-const decisions = ["auto", "approved", "denied", "timeout", "error"];
-
-class Verifier {
-  /** @type {Json | undefined} */ header;
-  /** @type {Map<string, string>} by kid */ keys = new Map();
-  /** @type {Map<number, string>} by seq */ hashes = new Map();
-  /** @type {Set<string>} */ signers = new Set();
+/** The key rules. */
+class Keys {
+  /** @type {Map<string, string>} */ known = new Map();
+  /** @type {Set<string>} */ used = new Set();
   /** @type {Set<string>} */ retired = new Set();
-  /** @type {Set<string>} */ swapped = new Set();
-  position = 0;
-  receipts = 0;
-  handover = 0;
   signer = "";
   trusted = false;
-  trustEnded = 0;
   original = true;
-  closed = false;
 
   /** @param {string[]} pins */
   constructor(pins) {
     this.pins = pins;
   }
 
-  /** @param {string} key @param {number} [seq] */
-  learn(key, seq) {
-    need(/^ed25519:[0-9a-f]{64}$/.test(key), "malformed key", seq);
-    this.keys.set(hash(Buffer.from(key.slice(8), "hex")).slice(7, 23), key);
-  }
-
-  /** @param {Json} object @param {number} seq @returns {string} the key that signed */
-  signedBy({ sig, ...rest }, seq) {
-    const key = this.keys.get(rest.kid) ?? "";
-    need(key && /^ed25519:[0-9a-f]{128}$/.test(sig), "unknown key or malformed signature", seq);
+  /** Checks the signature alone, and returns its key. @param {Signed} object */
+  signed({ sig, ...rest }) {
+    const key = this.known.get(rest.kid);
+    must(key, "unknown key");
+    must(/^ed25519:[0-9a-f]{128}$/.test(sig), "form of sig");
     const x = Buffer.from(key.slice(8), "hex").toString("base64url");
-    const publicKey = createPublicKey({ format: "jwk", key: { kty: "OKP", crv: "Ed25519", x } });
-    need(verify(null, Buffer.from(canonical(rest)), publicKey, Buffer.from(sig.slice(8), "hex")), "bad signature", seq);
-    need(rest.chain_id === this.header?.chain_id, "another chain", seq);
+    const pub = createPublicKey({ format: "jwk", key: { kty: "OKP", crv: "Ed25519", x } });
+    must(verify(null, Buffer.from(canonical(rest)), pub, Buffer.from(sig.slice(8), "hex")), "signature");
     return key;
   }
 
-  /** @param {Json} r @param {number} seq */
-  wellFormed(r, seq) {
-    need(textFields.every((name) => typeof r[name] === "string") && "args_redacted" in r, "a field is missing", seq);
-    need(Object.keys(r).every((name) => /^[a-z0-9_]*$/.test(name)), "a field's name", seq);
-    need(r.schema === "daemonsudo/v1" && decisions.includes(r.decision), "schema or decision", seq);
-    return this.signedBy(r, seq);
-  }
-
-  /** @param {Json} signed a receipt or a checkpoint @param {string} key */
-  keyRules(signed, key) {
-    const { seq } = signed;
-    const lost = signed.kind === "key" && signed.tool === "key.lost";
-    this.original &&= !("door" in signed || "kind" in signed);
-    need(!this.retired.has(key), "retired key", seq);
+  /** @param {string} key @param {Receipt} [r] absent for a checkpoint */
+  apply(key, r) {
+    if (r?.door !== undefined || r?.kind !== undefined) this.original = false;
+    const lost = r?.kind === "key" && r.tool === "key.lost";
+    must(!this.retired.has(key), "retired key");
     if (this.signer && key !== this.signer) {
-      need(lost || this.original, "no handover", seq);
-      if (this.trusted) this.trustEnded = seq;
+      must(lost || this.original, "change of key with no handover");
       this.trusted = false;
     }
-    this.signers.add((this.signer = key));
-    this.trusted ||= this.pins.includes(key);
-    if (signed.kind !== "key") return;
-
-    const next = signed.args_redacted?.key;
-    this.learn(next, seq);
-    need(!this.retired.has(next) && (next === key) === lost, "unfit new key", seq);
-    for (const old of this.signers) if (old !== next) this.retired.add(old);
-    this.signers.add((this.signer = next));
-  }
-
-  /** @param {string} text */
-  line(text) {
-    const next = this.position + 1;
-    /** @type {Json} */
-    let line = {};
-    try {
-      line = JSON.parse(text) ?? {};
-    } catch {
-      // It then differs from its canonical form.
-    }
-    const [only, ...others] = Object.keys(line);
-    const kind = others.length === 0 ? only : "";
-    need(this.header || kind === "bundle", "no header");
-    need(canonical(line) === text, "not canonical", next);
-    const value = line[kind];
-
-    if (kind === "bundle") {
-      need(value.schema === "daemonsudo/bundle/v1" && value.first >= 1, "malformed header");
-      if (this.header) need(value.chain_id === this.header.chain_id && value.first === next, "a break", Math.min(next, value.first));
-      else if (value.first === 1) this.hashes.set(0, hash("daemonsudo-genesis"));
-      this.header = value;
-      this.position = value.first - 1;
-    } else if (kind === "key") {
-      this.learn(value);
-    } else if (kind === "policy") {
-      if (hash(value.text) !== value.hash) this.swapped.add(value.hash);
-    } else if (kind === "handover") {
-      const key = this.wellFormed(value, value.seq);
-      need(value.kind === "key" && value.seq < this.header?.first, "not an earlier key event", value.seq);
-      if (this.receipts > 0 || value.seq <= this.handover) return;
-      this.handover = value.seq;
-      this.keyRules(value, key);
-    } else if (kind === "checkpoint") {
-      const key = this.signedBy(value, 0);
-      if (value.seq > this.position) {
-        need(this.position === this.header?.last, "tail cut", next);
-      } else {
-        need(value.seq === this.position, "old checkpoint", value.seq + 1);
-        need(value.receipt_hash === this.hashes.get(value.seq), "another receipt", value.seq);
-        this.keyRules(value, key);
-      }
-      this.closed = true;
-    } else {
-      const key = this.wellFormed(line, next);
-      need(line.seq === next, "out of place", next);
-      if (!this.hashes.has(this.position)) this.hashes.set(this.position, line.prev_hash);
-      need(line.prev_hash === this.hashes.get(this.position), "hash chain broken", next);
-      need(!this.swapped.has(line.gate_hash), "policy swapped", next);
-      this.keyRules(line, key);
-      this.hashes.set((this.position = next), hash(text));
-      this.receipts++;
-      this.closed = false;
-    }
-  }
-
-  /** @param {Json[]} kept */
-  end(kept) {
-    const last = this.header?.last;
-    need(this.receipts > 0, "no receipts");
-    need(last === undefined || last === this.position, "another range", Math.min(last, this.position) + 1);
-    need(last === undefined || this.closed, "no checkpoint");
-    need(this.swapped.size === 0, "policy swapped");
-    for (const { seq, receipt_hash } of kept) {
-      need(seq <= this.position, "rolled back", this.position + 1);
-      need(this.hashes.has(seq), "checkpoint before the range");
-      need(this.hashes.get(seq) === receipt_hash, "rewritten", seq);
-    }
-    need(this.pins.length === 0 || this.trusted, "not trusted", this.trustEnded);
+    this.used.add((this.signer = key));
+    if (this.pins.includes(key)) this.trusted = true;
+    if (r?.kind !== "key") return;
+    const next = String(r.args_redacted?.key);
+    kidOf(next);
+    must(!this.retired.has(next) && (next === key) === lost, "handover to the wrong key");
+    for (const old of this.used) if (old !== next) this.retired.add(old);
+    this.used.add((this.signer = next));
   }
 }
 
-/** @param {string} path */
-function lines(path) {
-  const text = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
-  return text.split("\n").map((line) => line.replace(/^[\ufeff \t\r]+|[\ufeff \t\r]+$/g, "")).filter(Boolean);
+/** @param {string} text */
+function* lines(text) {
+  for (const padded of text.split("\n")) {
+    const line = padded.replace(/^[\ufeff \t\r]+|[\ufeff \t\r]+$/g, "");
+    if (!line) continue;
+    /** @type {unknown} */
+    const value = JSON.parse(line);
+    must(isObject(value) && canonical(value) === line, "not canonical");
+    const names = Object.keys(value);
+    yield { line, value, type: names.length === 1 ? names[0] : "" };
+  }
+}
+
+/**
+ * Throws unless the bundle verifies, and returns whether it is the whole chain.
+ * @param {string} text @param {string[]} pins @param {Mark[]} kept
+ */
+function verifyBundle(text, pins, kept) {
+  const keys = new Keys(pins);
+  /** @type {Header | undefined} */
+  let header;
+  let position = 0, head = "", highest = 0, checkpoint = 0, fromStart = false;
+  /** @param {number} seq @param {string} h */
+  const seen = (seq, h) => (kept = kept.filter((k) => k.seq !== seq || k.receipt_hash !== h));
+
+  for (const { line, value, type } of lines(text)) {
+    if (type === "bundle") {
+      const next = /** @type {Header} */ (value.bundle);
+      must(next?.schema === "daemonsudo/bundle/v1" && next.first >= 1, "header");
+      must(!header || (next.chain_id === header.chain_id && next.first === position + 1), "headers do not join");
+      header = next;
+      position = next.first - 1;
+      continue;
+    }
+    must(header, "no header");
+    if (type === "key") {
+      keys.known.set(kidOf(value.key), String(value.key));
+    } else if (type === "policy") {
+      const p = value.policy;
+      must(isObject(p) && typeof p.text === "string" && hash(p.text) === p.hash, "policy text");
+    } else if (type === "handover") {
+      const r = asReceipt(value.handover), key = keys.signed(r);
+      must(r.chain_id === header.chain_id && r.kind === "key" && r.seq < header.first, "handover");
+      if (r.seq > highest) keys.apply(key, r);
+      highest = Math.max(highest, r.seq);
+    } else if (type === "checkpoint") {
+      must(isObject(value.checkpoint), "checkpoint");
+      const c = /** @type {Signed & Mark} */ (value.checkpoint), key = keys.signed(c);
+      must(c.chain_id === header.chain_id, "checkpoint of another chain");
+      if (c.seq === position && c.receipt_hash === head) keys.apply(key);
+      else must(c.seq > position && position === header.last, "checkpoint does not name the head");
+      checkpoint = c.seq;
+    } else {
+      const r = asReceipt(value);
+      must(r.chain_id === header.chain_id && r.seq === position + 1, "receipt out of place");
+      const before = r.seq === 1 ? hash("daemonsudo-genesis") : head || r.prev_hash;
+      must(r.prev_hash === before, "prev_hash");
+      keys.apply(keys.signed(r), r);
+      seen(position, before);
+      seen((highest = position = r.seq), (head = hash(line)));
+      checkpoint = 0;
+      fromStart ||= r.seq === 1;
+    }
+  }
+  must(header && head, "no receipt");
+  must(header.last === undefined || (header.last === position && checkpoint > 0), "cut short");
+  must(kept.length === 0, "does not extend a kept checkpoint");
+  must(pins.length === 0 || keys.trusted, "no pinned key signed");
+  return fromStart && checkpoint === position;
 }
 
 const index = process.argv[2];
-for (const vector of lines(index).map((line) => JSON.parse(line))) {
+for (const line of readFileSync(index, "utf8").trim().split("\n")) {
+  /** @type {{file: string, keys?: string[], checkpoints?: Mark[]}} */
+  const vector = JSON.parse(line);
+  const text = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(join(dirname(index), vector.file)));
   try {
-    const verifier = new Verifier(vector.keys ?? []);
-    for (const text of lines(join(dirname(index), vector.file))) verifier.line(text);
-    verifier.end(vector.checkpoints ?? []);
-    console.log(JSON.stringify({ valid: true, seq: 0 }));
-  } catch (error) {
-    if (!(error instanceof Broken)) throw error;
-    console.log(JSON.stringify({ valid: false, seq: error.seq, problem: error.message }));
+    const whole = verifyBundle(text, vector.keys ?? [], vector.checkpoints ?? []);
+    console.log(JSON.stringify({ valid: true, whole }));
+  } catch (err) {
+    if (!(err instanceof Invalid || err instanceof SyntaxError)) throw err;
+    console.log(JSON.stringify({ valid: false, why: err.message }));
   }
 }
