@@ -39,11 +39,9 @@ func (a *Auditor) checkApprovers(r *ledger.Receipt, text []byte) error {
 		}
 	}
 	if r.Decision != ledger.Approved {
-		// A hook's call can be dropped after it has lent its yes; a no lends nothing.
-		if len(deciders) > 0 && a.strict() {
-			y := yesOf(r)
-			y.refused = r.Decision == ledger.Denied
-			a.yeses[r.ID] = y
+		// A hook's call can be dropped after it has lent its own yes.
+		if own && len(deciders) > 0 && a.strict() {
+			a.yeses[r.ID] = yesOf(r)
 		}
 		return nil
 	}
@@ -54,8 +52,7 @@ func (a *Auditor) checkApprovers(r *ledger.Receipt, text []byte) error {
 		return err
 	}
 
-	if own && (signed || a.strict()) {
-		// A second receipt would let one signature stand for two runs.
+	if own && a.strict() {
 		if earlier, ok := a.yeses[r.ID]; ok {
 			return fail(r, "it repeats the approved call of #%d", earlier.seq)
 		}
@@ -81,6 +78,15 @@ func (a *Auditor) checkListed(r *ledger.Receipt) error {
 }
 
 func (a *Auditor) checkAssertion(r *ledger.Receipt, by ledger.Approver, text []byte) error {
+	// A second receipt would let one signature stand for two runs.
+	earlier, seen := a.asserted[r.ID]
+	if seen && earlier != r.Seq {
+		return fail(r, "it repeats the signed call of #%d", earlier)
+	}
+	a.asserted[r.ID] = r.Seq
+	if err := checkArgs(r); err != nil {
+		return err
+	}
 	people, source := a.People, "your list of people"
 	if people == nil {
 		p, err := a.policy(r, text)
@@ -103,8 +109,8 @@ func (a *Auditor) checkAssertion(r *ledger.Receipt, by ledger.Approver, text []b
 	if err := verify(ledger.Approved); err != nil {
 		return fail(r, "the passkey signature of %.80q does not hold against %s: %v", by.User, source, err)
 	}
-	if r.Requester != nil {
-		a.signed[scope{r.Requester.Session, r.Server, r.Tool, r.GateHash, by.User}] = true
+	if r.Requester != nil && !seen {
+		a.signed[scope{r.Requester.Session, r.Server, r.Tool, r.GateHash, by.User}]++
 	}
 	return nil
 }

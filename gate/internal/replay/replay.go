@@ -14,8 +14,11 @@ package replay
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/daemonsudo/daemonsudo/ledger"
 	"github.com/daemonsudo/daemonsudo/policy"
@@ -38,9 +41,19 @@ type Findings struct {
 
 // Counts say how many calls were decided again, and why the others were not.
 type Counts struct {
-	Decided   int64            `json:"decided"`
-	Undecided int64            `json:"undecided"`
-	Reasons   map[string]int64 `json:"reasons"`
+	Decided   int64              `json:"decided"`
+	Undecided int64              `json:"undecided"`
+	Reasons   map[string][]int64 `json:"reasons"` // the receipts of the undecided
+
+	// Policies are the texts that the calls were held to. Whoever holds the
+	// gate's key chooses them, so the auditor must read each.
+	Policies []PolicyUse `json:"policies"`
+}
+
+// A PolicyUse names a policy, and the first receipt that was held to it.
+type PolicyUse struct {
+	GateHash string `json:"gate_hash"`
+	From     int64  `json:"from"`
 }
 
 // Why a call cannot be decided again.
@@ -61,17 +74,18 @@ type Auditor struct {
 	grants    map[string]*grant
 	yeses     map[string]yes // by the ID of the call
 	followers []follower
-	signed    map[scope]bool  // where a person's own signature has been seen
-	unbacked  map[scope]int64 // grants said to be made by passkey, and their receipts
+	asserted  map[string]int64  // the receipts that hold an assertion, by ID
+	signed    map[scope]int     // how many calls a person has signed
+	claimed   map[scope][]int64 // the receipts of grants said to be made by passkey
 }
 
 // New returns an Auditor, and wires it into a verification's options.
 func New(o Options, verify *ledger.VerifyOptions) *Auditor {
 	a := &Auditor{Options: o, policies: map[string]*policy.Policy{}, grants: map[string]*grant{},
-		yeses: map[string]yes{}, signed: map[scope]bool{}, unbacked: map[scope]int64{}}
+		yeses: map[string]yes{}, asserted: map[string]int64{}, signed: map[scope]int{}, claimed: map[scope][]int64{}}
 	a.found.Signed, a.found.Attested = []int64{}, []int64{}
 	if o.Replay {
-		a.found.Replay = &Counts{Reasons: map[string]int64{}}
+		a.found.Replay = &Counts{Reasons: map[string][]int64{}, Policies: []PolicyUse{}}
 	}
 	verify.Inspect, verify.InspectAll = a.inspect, a.strict()
 	return a
@@ -88,10 +102,8 @@ func (a *Auditor) inspect(r *ledger.Receipt, text []byte) error {
 	if a.first == 0 {
 		a.first = r.Seq
 	}
-	if r.Kind == "grant" && a.strict() {
-		return a.grantEvent(r, text)
-	} else if r.Kind != "" {
-		return nil
+	if r.Kind != "" {
+		return a.event(r, text)
 	}
 	if err := a.checkApprovers(r, text); err != nil || !a.strict() {
 		return err
@@ -108,16 +120,29 @@ func (a *Auditor) inspect(r *ledger.Receipt, text []byte) error {
 	if n := len(a.followers); n > 0 && a.followers[n-1].seq == r.Seq {
 		a.followers[n-1].decided = reason == ""
 	}
-	a.found.Replay.count(reason)
+	a.found.Replay.count(r.Seq, reason)
 	return err
 }
 
-func (c *Counts) count(reason string) {
+// event refuses a call or an approval that would escape the checks by having a kind.
+func (a *Auditor) event(r *ledger.Receipt, text []byte) error {
+	opensGrant := r.Kind == "grant" && r.Grant == ""
+	if r.Server != "daemonsudo" || !strings.HasPrefix(r.Tool, r.Kind+".") || r.Door != "" || r.Result != nil ||
+		r.Decision == ledger.Approved && !opensGrant {
+		return fail(r, "it is marked as an event, but records a call or an approval")
+	}
+	if r.Kind == "grant" && a.strict() {
+		return a.grantEvent(r, text)
+	}
+	return nil
+}
+
+func (c *Counts) count(seq int64, reason string) {
 	if reason == "" {
 		c.Decided++
 	} else {
 		c.Undecided++
-		c.Reasons[reason]++
+		c.Reasons[reason] = append(c.Reasons[reason], seq)
 	}
 }
 
@@ -134,12 +159,25 @@ func (a *Auditor) policy(r *ledger.Receipt, text []byte) (*policy.Policy, error)
 		return nil, fail(r, "its policy does not load: %v", err)
 	}
 	a.policies[r.GateHash] = p
+	if c := a.found.Replay; c != nil {
+		c.Policies = append(c.Policies, PolicyUse{r.GateHash, r.Seq})
+	}
 	return p, nil
 }
 
 // ran reports whether the gate let a call through.
 func ran(r *ledger.Receipt) bool {
 	return r.Result != nil || r.Decision == ledger.Auto || r.Decision == ledger.Approved
+}
+
+func isAltered(r *ledger.Receipt) bool { return len(r.Altered) > 0 || r.ArgsSalted }
+
+// checkArgs fails if r shows other arguments than the ones that it commits to.
+func checkArgs(r *ledger.Receipt) error {
+	if !isAltered(r) && ledger.Hash(r.ArgsRedacted) != r.ArgsHash {
+		return fail(r, "its arguments are not marked as altered, yet do not match args_hash")
+	}
+	return nil
 }
 
 // decide judges a call again, or says why it cannot.
@@ -154,15 +192,19 @@ func (a *Auditor) decide(r *ledger.Receipt, text []byte) (reason string, err err
 		return otherEngine, nil
 	}
 	p, err := a.policy(r, text)
-	switch {
-	case err != nil:
+	if err = cmp.Or(err, checkArgs(r)); err != nil {
 		return "", err
-	case len(r.Altered) > 0 || r.ArgsSalted:
-		return altered, nil
-	case ledger.Hash(r.ArgsRedacted) != r.ArgsHash:
-		return "", fail(r, "its arguments are not marked as altered, yet do not match args_hash")
-	case !ran(r):
-		return "", nil // a refusal is always within the gate's rights
+	}
+	if isAltered(r) {
+		reason = altered
+	} else if r.RanArgsHash != "" {
+		reason = otherInput
+	}
+	if !ran(r) {
+		return reason, nil // a refusal is always within the gate's rights
+	}
+	if !slices.Contains([]string{"proxy", "hook", "sudo"}, r.Door) {
+		return "", fail(r, "it names an unknown door, %.20q", r.Door)
 	}
 
 	call := policy.Call{Door: r.Door, Tool: r.Tool}
@@ -175,20 +217,20 @@ func (a *Auditor) decide(r *ledger.Receipt, text []byte) (reason string, err err
 		return "", fail(r, "it ran with arguments that are not an object")
 	}
 	switch v := p.Decide(call); {
+	case isAltered(r) && (v.Rule != r.Rule || v.Undecided != ""):
+		// The whole arguments may have met another rule. Where what is left of
+		// them meets the very rule that the receipt names, that rule binds.
 	case v.Action == policy.Deny:
 		return "", fail(r, "it ran, but its policy denies it (%s)", v.Rule)
 	case v.Action == policy.Auto:
 	case r.Decision != ledger.Approved:
 		return "", fail(r, "it ran without the approval that its policy asks for (%s)", v.Rule)
-	case r.Grant != "" && (!v.Grantable || v.Rule != r.Rule):
+	case r.Grant != "" && !isAltered(r) && (!v.Grantable || v.Rule != r.Rule):
 		return "", fail(r, "it ran under a grant that cannot cover it (%s)", v.Rule)
 	case v.Approvers > 1 && quorum(r, p.People) < v.Approvers:
 		return "", fail(r, "it needed %d different people (%s), and had %d", v.Approvers, v.Rule, quorum(r, p.People))
 	}
-	if r.RanArgsHash != "" {
-		return otherInput, nil
-	}
-	return "", nil
+	return reason, nil
 }
 
 // quorum counts the different people who said yes.

@@ -3,8 +3,8 @@ package replay
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/daemonsudo/daemonsudo/ledger"
@@ -51,19 +51,22 @@ func (a *Auditor) grantEvent(r *ledger.Receipt, text []byte) error {
 	}
 	g := &grant{scope: scope{d.Session, d.Server, d.Tool, r.GateHash, r.Approver.User}, rule: d.Rule, uid: d.UID, expires: ledger.Time(d.Expires)}
 	if a.grants[r.ID] = g; r.Approver.Channel == passkeyChannel {
-		a.unbacked[g.scope] = r.Seq
+		a.claimed[g.scope] = append(a.claimed[g.scope], r.Seq)
 	}
 	return nil
 }
 
-// checkGrantsSigned looks for the signed call behind each grant that is said
-// to be made by passkey. That call's receipt comes after the grant's event.
+// checkGrantsSigned looks for a signed call of its own behind each grant that is
+// said to be made by passkey. That call's receipt comes after the grant's event.
 func (a *Auditor) checkGrantsSigned() error {
-	maps.DeleteFunc(a.unbacked, func(s scope, _ int64) bool { return a.signed[s] })
-	if len(a.unbacked) == 0 || a.People == nil {
+	var unbacked []int64
+	for s, grants := range a.claimed {
+		unbacked = append(unbacked, grants[min(a.signed[s], len(grants)):]...)
+	}
+	if len(unbacked) == 0 || a.People == nil {
 		return nil
 	}
-	return &ledger.Invalid{Seq: slices.Min(slices.Collect(maps.Values(a.unbacked))),
+	return &ledger.Invalid{Seq: slices.Min(unbacked),
 		Problem: "it is a grant made by passkey, but the signed call behind it is not among these receipts" + stillRunning}
 }
 
@@ -102,15 +105,15 @@ func (a *Auditor) trace(r *ledger.Receipt) (traced bool, err error) {
 
 // A yes is what must be alike in a call and in one that uses its approval.
 type yes struct {
-	seq        int64
-	door, tool string
-	args       string // args_hash, or "" where salts make it incomparable
-	by         []string
-	refused    bool // the answer was no
+	seq                  int64
+	door, tool, gateHash string
+	args                 string // args_hash, or "" where salts make it incomparable
+	by                   []string
+	refused              bool // the answer was no, or never came
 }
 
 func yesOf(r *ledger.Receipt) yes {
-	y := yes{seq: r.Seq, door: r.Door, tool: r.Tool}
+	y := yes{seq: r.Seq, door: r.Door, tool: r.Tool, gateHash: r.GateHash, refused: r.Decision != ledger.Approved && r.Decision != ledger.Error}
 	if !r.ArgsSalted {
 		y.args = r.ArgsHash
 	}
@@ -118,6 +121,15 @@ func yesOf(r *ledger.Receipt) yes {
 		y.by = append(y.by, by.Channel+":"+by.User)
 	}
 	return y
+}
+
+// covers reports whether the gate lets f use y: as the retry of a proxy's call,
+// or as the call that a hook saw under the agent's longer name for the tool.
+func (y yes) covers(f yes) bool {
+	retry := y.door == "proxy" && y.tool == f.tool && y.gateHash == f.gateHash
+	hooked := y.door == "hook" && (strings.HasSuffix(y.tool, "_"+f.tool) || strings.HasSuffix(y.tool, "-"+f.tool))
+	return (retry || hooked) && f.door == "proxy" && !y.refused && y.seq != f.seq &&
+		slices.Equal(y.by, f.by) && (y.args == "" || y.args == f.args)
 }
 
 type follower struct {
@@ -136,11 +148,10 @@ func (a *Auditor) traceFollowers() error {
 			return &ledger.Invalid{Seq: f.seq, Problem: "it uses the approval of a call that is not among these receipts" + stillRunning}
 		case !found && f.decided:
 			a.found.Replay.Decided--
-			a.found.Replay.count(yesAbsent)
+			a.found.Replay.count(f.seq, yesAbsent)
 		case !found:
-		case source.refused || source.seq == f.seq || !slices.Equal(source.by, f.by) || source.door == f.door && source.tool != f.tool ||
-			source.args != "" && f.args != "" && source.args != f.args:
-			return fail(&ledger.Receipt{Seq: f.seq}, "it uses the approval of #%d, which was a no, for another call, or by other people", source.seq)
+		case !source.covers(f.yes):
+			return fail(&ledger.Receipt{Seq: f.seq}, "it uses the approval of #%d, which was not given, for another call, or by other people", source.seq)
 		}
 	}
 	return nil
