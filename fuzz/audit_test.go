@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/csv"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -71,7 +72,7 @@ func TestAuditWalkThrough(t *testing.T) {
 	const passed = "^✓ 6 receipts verified — hash chain intact, head checkpoint matches, all signatures valid\n"
 	auditWant(g, 0, passed+".*consistency only", "verify")
 	for _, file := range []string{"copy.db", "host.jsonl"} {
-		out := auditWant(g, 0, passed+`.*\(pinned\).*attested by the gate: 1 \(#2\).*3 calls decided again.*altered arguments: 1`,
+		out := auditWant(g, 0, passed+`.*\(pinned\).*attested by the gate: 1 \(#2\).*3 calls decided again.*altered arguments: 1 \(#2\).*policy sha256:\w+ from #1`,
 			"verify", file, "--key", "host.key", "--checkpoint", "host.checkpoints", "--replay")
 		if strings.Contains(out, "consistency") {
 			t.Error(out)
@@ -85,7 +86,7 @@ func TestAuditWalkThrough(t *testing.T) {
 	auditWant(g, 0, `^\{"ok":true,.*"receipts":6,.*"replay":\{"decided":3,"undecided":1`, "verify", "--json", "--replay")
 	edited := g.Write("edited.jsonl", strings.Replace(g.Must("export"), `"decision":"approved"`, `"decision":"auto"`, 1))
 	auditWant(g, 1, `^\{"ok":false,"error":\{"seq":2,"problem":"bad signature"\}\}\n$`, "verify", edited, "--json")
-	auditWant(g, 0, "covers only #4 to #5 .* checkpoint is at #6", "verify", g.Write("part.jsonl", g.Must("export", "--after", "3", "--through", "5")), "--key", "host.key")
+	auditWant(g, 0, "covers only #4 to #5 .* went on to #6", "verify", g.Write("part.jsonl", g.Must("export", "--after", "3", "--through", "5")), "--key", "host.key")
 
 	auditWant(g, 0, `^#2 [^\n]* login [^\n]*by web:web[^\n]*\n$`, "receipts", "--since", "yesterday", "--until", "today", "--decision", "Approved", "--approver", "web")
 	auditWant(g, 0, "^no receipts match", "receipts", "--until", "24h")
@@ -157,6 +158,25 @@ func TestAuditCatchesTheGatesOwnKey(t *testing.T) {
 	auditWant(g, 0, `passkey in the policy: 1 \(#1\)`, "verify", "--key", store.Key())
 	auditWant(g, 1, "#1: .*not this passkey's", "verify", "--people", g.Write("people.yaml", real))
 	auditWant(g, 1, "#2: it ran without the approval", "verify", "--replay")
+}
+
+// A ledger's text comes from agents, or from whoever handed over the file.
+func TestAuditKeepsTextOffTheTerminal(t *testing.T) {
+	t.Parallel()
+	g := rig.New(t, "defaults: auto\n")
+	c := g.Proxy()
+	c.WantOK(c.Call("read", `{"path":"a\u009b2J\u202eb"}`))
+	g.WaitCalls(1)
+	c.Close()
+	g.Must("stop")
+	for _, command := range []string{"receipts --json", "export"} {
+		g.Terminal(strings.Fields(command)...).Expect(`"path":"a⟨U\+009B⟩2J⟨U\+202E⟩b"`)
+	}
+
+	db := g.OpenDB("rw")
+	_, err := db.Exec(`PRAGMA writable_schema = 1; INSERT INTO sqlite_schema VALUES ('table', char(27) || '[2J', 'x', 0, 'CREATE x')`)
+	rig.Check(t, errors.Join(err, db.Close()))
+	auditWant(g, 2, "^[^\x1b]*2J[^\x1b]*$", "receipts")
 }
 
 func TestAuditTakeoverAndFollow(t *testing.T) {

@@ -114,7 +114,7 @@ func BenchmarkLarge(b *testing.B) {
 		for b.Loop() {
 			r, err := OpenReader(path)
 			check(b, err)
-			list, err := r.List(Filter{Since: start.AddDate(0, 0, 100), Until: start.AddDate(0, 0, 101)})
+			list, err := r.list(Filter{Since: start.AddDate(0, 0, 100), Until: start.AddDate(0, 0, 101)})
 			if r.Close(); err != nil || len(list) < *size/366 {
 				b.Fatal(len(list), err)
 			}

@@ -178,6 +178,15 @@ func verifyPath(path string, o VerifyOptions) (*Report, error) {
 	return r.Verify(o)
 }
 
+func (r *Reader) list(f Filter) (list []*Receipt, err error) {
+	err = r.Each(f, func(row Row) error {
+		receipt, err := row.Receipt()
+		list = append(list, receipt)
+		return err
+	})
+	return list, err
+}
+
 func reader(t testing.TB, path string) *Reader {
 	t.Helper()
 	r, err := OpenReader(path)
@@ -194,7 +203,7 @@ func verified(t testing.TB, path string, pins ...string) []*Receipt {
 	defer r.Close()
 	_, err = r.Verify(VerifyOptions{Keys: pins})
 	check(t, err)
-	list, err := r.List(Filter{})
+	list, err := r.list(Filter{})
 	check(t, err)
 	return list
 }

@@ -81,7 +81,8 @@ func (r *Reader) explain(err error) error {
 	if errorCode(err) == sqlite3.SQLITE_CANTOPEN {
 		return fmt.Errorf("cannot open the ledger %s\ncheck that you may read it, and its -wal and -shm files if it has them", r.files.db)
 	} else if errorCode(err) != 0 {
-		return fmt.Errorf("cannot read the ledger %s: %w", r.files.db, err)
+		// SQLite's words can hold names from the file.
+		return fmt.Errorf("cannot read the ledger %s: %+q", r.files.db, err)
 	}
 	return err
 }
@@ -204,16 +205,6 @@ func (r *Reader) Each(f Filter, row func(Row) error) error {
 	})
 }
 
-// List returns the receipts that f selects, oldest first.
-func (r *Reader) List(f Filter) (list []*Receipt, err error) {
-	err = r.Each(f, func(row Row) error {
-		receipt, err := row.Receipt()
-		list = append(list, receipt)
-		return err
-	})
-	return list, err
-}
-
 // Row returns receipt number seq as it is stored.
 func (r *Reader) Row(seq int64) (Row, error) {
 	row := Row{Seq: seq}
@@ -224,15 +215,6 @@ func (r *Reader) Row(seq int64) (Row, error) {
 		err = fmt.Errorf("receipt #%d is %w", seq, ErrNotFound)
 	}
 	return row, err
-}
-
-// Get returns receipt number seq.
-func (r *Reader) Get(seq int64) (*Receipt, error) {
-	row, err := r.Row(seq)
-	if err != nil {
-		return nil, err
-	}
-	return row.Receipt()
 }
 
 // Policy returns the text of the policy with the given gate_hash.

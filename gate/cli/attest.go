@@ -70,7 +70,7 @@ func runAttest(args []string) error {
 		fmt.Printf("✗ these are the arguments of %s, which did not authorise them\n", call)
 		status = exitStatus(1)
 	}
-	fmt.Println("  args_hash:", r.ArgsHash)
+	fmt.Println("  args_hash:", approve.Visible(r.ArgsHash))
 	if r.ArgsSalted {
 		fmt.Printf("  salt: %s\n  anyone can check it: SHA-256 of the salt, as text, and then the canonical arguments (RFC 8785)\n", salt)
 	} else {

@@ -46,7 +46,7 @@ func runExport(args []string) error {
 	}
 	defer r.Close()
 	if !*follow {
-		return r.Export(os.Stdout, span)
+		return r.Export(inertOnScreen(os.Stdout), span)
 	}
 
 	// The first signal ends the stream after a whole line, and a second at once.
@@ -54,7 +54,7 @@ func runExport(args []string) error {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	if *path == "" {
-		return r.Follow(ctx, os.Stdout, span.After)
+		return r.Follow(ctx, inertOnScreen(os.Stdout), span.After)
 	}
 	file, err := os.OpenFile(*path, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {

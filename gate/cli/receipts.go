@@ -68,6 +68,24 @@ func inertLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
+// inertOnScreen gives a file or a pipe the exact bytes, and a terminal inert
+// text. Each write must end at a whole character.
+func inertOnScreen(f *os.File) io.Writer {
+	if onScreen(f) {
+		return screen{f}
+	}
+	return f
+}
+
+type screen struct{ file *os.File }
+
+func (s screen) Write(text []byte) (int, error) {
+	if _, err := s.file.WriteString(inertLines(string(text))); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}
+
 // recent is how many receipts a listing with no filter shows.
 const recent = 50
 
@@ -123,11 +141,12 @@ func runReceipts(args []string) error {
 	}
 	switch {
 	case *asJSON:
-		err = each(func(row ledger.Row) error { return writeLine(out, row.JSON) })
+		exact := inertOnScreen(os.Stdout)
+		err = each(func(row ledger.Row) error { return writeLine(exact, row.JSON) })
 	case *asCSV:
 		err = writeReceiptsCSV(out, each)
 	case *policy:
-		err = each(func(row ledger.Row) error { return writePolicyText(out, r, row) })
+		err = each(func(row ledger.Row) error { return writePolicyText(inertOnScreen(os.Stdout), r, row) })
 	case len(words) > 0:
 		err = each(func(row ledger.Row) error { return writeWholeReceipt(out, row) })
 	default:
@@ -180,9 +199,6 @@ func writePolicyText(out io.Writer, r *ledger.Reader, row ledger.Row) error {
 		return fmt.Errorf("the ledger has no policy text for receipt #%d\nthe original daemonsudo kept none, and key and gap events have none", row.Seq)
 	} else if err != nil {
 		return refusal{errors.New(approve.Visible(err.Error()))}
-	}
-	if onScreen(os.Stdout) {
-		text = []byte(inertLines(string(text)))
 	}
 	_, err = out.Write(text)
 	return err

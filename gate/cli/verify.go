@@ -78,7 +78,7 @@ func runVerify(args []string) error {
 
 	switch {
 	case *asJSON:
-		if err := json.NewEncoder(os.Stdout).Encode(v); err != nil {
+		if err := json.NewEncoder(inertOnScreen(os.Stdout)).Encode(v); err != nil {
 			return err
 		}
 	case v.OK:
@@ -148,8 +148,10 @@ func (v verification) print(checkpoints int, ownPeople bool) {
 		fmt.Printf("  covers #1 to #%d of chain %s\n", v.Last, approve.Visible(v.ChainID))
 	} else {
 		end := "no checkpoint shows where the chain ends"
-		if v.Head >= v.Last {
-			end = fmt.Sprintf("its checkpoint is at #%d", v.Head)
+		if v.Head == v.Last {
+			end = "its checkpoint matches"
+		} else if v.Head > v.Last {
+			end = fmt.Sprintf("the export says that the chain went on to #%d", v.Head)
 		}
 		fmt.Printf("✓ %d receipts verified — hash chain intact, all signatures valid\n", v.Receipts)
 		fmt.Printf("  covers only #%d to #%d of chain %s; %s\n", v.First, v.Last, approve.Visible(v.ChainID), end)
@@ -181,7 +183,10 @@ func (v verification) print(checkpoints int, ownPeople bool) {
 	if c := v.Replay; c != nil {
 		fmt.Printf("  replay: %d calls decided again, none ran against its policy; %d could not be decided again\n", c.Decided, c.Undecided)
 		for _, reason := range slices.Sorted(maps.Keys(c.Reasons)) {
-			fmt.Printf("    %s: %d\n", reason, c.Reasons[reason])
+			fmt.Printf("    %s: %s\n", reason, numbered(c.Reasons[reason]))
+		}
+		for _, p := range c.Policies {
+			fmt.Printf("    under policy %s from #%d\n", p.GateHash, p.From)
 		}
 	}
 	for _, note := range v.Notes {
