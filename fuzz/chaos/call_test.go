@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
@@ -99,7 +100,7 @@ func (c *call) over() bool {
 // cancel is the caller giving up.
 func (c *call) cancel() {
 	if c.hook != nil {
-		c.hook.Signal(os.Interrupt)
+		c.hook.Signal(syscall.SIGTERM)
 	} else {
 		c.door.client.Cancel(c.id)
 	}
@@ -223,7 +224,7 @@ func (w *world) judge() {
 		}
 	}
 	if len(all) > 0 { // an empty ledger is never a pass
-		w.keeper.Must("verify", "--replay", "--db", w.keeper.DB)
+		w.keeper.Verify()
 	}
 }
 

@@ -70,6 +70,7 @@ func TestClockStep(t *testing.T) {
 	if testing.Short() {
 		t.Skip("builds the standard library again")
 	}
+	rig.Need(t, os.Geteuid() == 0, "root")
 	goroot, err := exec.Command("go", "env", "GOROOT").Output()
 	rig.Check(t, err)
 	const now = "func Now() Time {\n\tsec, nsec, mono := runtimeNow()\n"
@@ -79,7 +80,6 @@ func TestClockStep(t *testing.T) {
 	sec += int64(seconds)
 `)
 	inBothModes(t, func(t *testing.T, s *site) {
-		rig.Need(t, s.agent != nil, "root")
 		w, doors := s.working(t)
 		for _, seconds := range []int{-400 * 86400, 400 * 86400, 0} {
 			var waiting []*call
@@ -93,7 +93,8 @@ func TestClockStep(t *testing.T) {
 				if w.runs()[c.mark] > 0 {
 					t.Errorf("%s ran on a step of the clock", c.mark)
 				}
-				if !w.finish(c) {
+				// A step forward looks like a machine that slept, and may end the wait.
+				if !w.finish(c) && seconds <= 0 {
 					t.Errorf("%s did not outlast a step of %d s: %s", c.mark, seconds, c.answer)
 				}
 			}

@@ -101,10 +101,10 @@ func (g *Gate) WaitCalls(n int) (calls []Receipt) {
 	return calls
 }
 
-// Verify fails the test unless "verify" accepts the ledger.
+// Verify fails the test unless "verify --replay" accepts the ledger.
 func (g *Gate) Verify() {
 	g.T.Helper()
-	g.Must("verify", "--db", g.DB)
+	g.Must("verify", "--replay", "--db", g.DB)
 }
 
 // WantOutcomes waits for the receipts of all calls, compares each one's Outcome,

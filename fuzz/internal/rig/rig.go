@@ -24,6 +24,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -144,6 +145,9 @@ var crashReport = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|goroutine \d+ .*\
 
 func (g *Gate) cleanup() {
 	for _, p := range g.processes {
+		if g.T.Failed() && slices.Contains(p.cmd.Args, "serve") {
+			g.T.Logf("serve (ended: %v):\n%.4000s", p.Exited(), p.Stderr.String())
+		}
 		p.Stdin.Close()
 		p.Kill()
 	}
