@@ -65,12 +65,13 @@ func door(g *rig.Gate) *line {
 // systemDoor has a daemon that runs as nobody.
 func systemDoor(t testing.TB) *line {
 	const nobody = 65534
+	bin := rig.Shared(t, rig.Binary(t))
 	keeper, agent := rig.New(t, policy+"people: {human: {uid: 65533}}"), rig.New(t, "")
 	socket := filepath.Join(keeper.Dir, "gate.sock")
 	for _, path := range []string{keeper.Home, keeper.Dir, filepath.Dir(keeper.DB), keeper.Config} {
 		rig.Check(t, os.Chown(path, nobody, nobody))
 	}
-	keeper.Bin = rig.Shared(t, keeper.Bin)
+	keeper.Bin = bin
 	keeper.Env = append(keeper.Env, "DAEMONSUDO_SOCKET="+socket, "DAEMONSUDO_DB="+keeper.DB)
 	keeper.Adjust = func(cmd *exec.Cmd) {
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
