@@ -48,6 +48,13 @@ func enterSudoJail(t *testing.T) (j *jail.Jail, bin string) {
 	return j, bin
 }
 
+// giveTo makes an account the owner of a scratch installation.
+func giveTo(t *testing.T, g *rig.Gate, account *jail.Account) {
+	rig.Check(t, filepath.WalkDir(filepath.Dir(g.Home), func(path string, _ fs.DirEntry, _ error) error {
+		return os.Chown(path, account.UID, account.GID)
+	}))
+}
+
 // runSudoCases gives each case an account of its own in one jail. Afterwards
 // the password must be in no file.
 func runSudoCases(t *testing.T, cases []sudoCase) {
@@ -63,9 +70,7 @@ func runSudoCases(t *testing.T, cases []sudoCase) {
 			t.Parallel()
 			s := &sudoer{Gate: rig.New(t, c.policy), t: t, account: account}
 			s.Bin, s.Adjust = bin, account.Adopt
-			rig.Check(t, filepath.WalkDir(filepath.Dir(s.Home), func(path string, _ fs.DirEntry, _ error) error {
-				return os.Chown(path, account.UID, account.GID)
-			}))
+			giveTo(t, s.Gate, account)
 			s.open()
 			c.run(t, s)
 			s.wantNoCanary()
@@ -283,8 +288,9 @@ func TestSudoPasswords(t *testing.T) {
 			s.exec("id -u", "", `^exit status: 0\nstdout:\n0\n$`)
 		}},
 		{"slow to ask", "Defaults:USER pam_service=slow\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
-			const slow = "auth optional pam_exec.so /bin/sleep 1.2\n@include common-auth\n@include common-account\n@include common-session-noninteractive\n"
+			const slow = "auth optional pam_exec.so /bin/sleep 5.2\n@include common-auth\n@include common-account\n@include common-session-noninteractive\n"
 			rig.Check(t, os.WriteFile("/etc/pam.d/slow", []byte(slow), 0o644))
+			s.exec("sh -c 'echo once >>ran; cat - ran'", "", "input was closed; call again")
 			s.exec("sh -c 'echo once >>ran; cat - ran'", sudoCanary, `^exit status: 0\nstdout:\nonce\n$`)
 		}},
 		{"requiretty", "Defaults:USER requiretty\n" + sudoAll, "", func(t *testing.T, s *sudoer) {

@@ -8,7 +8,7 @@
 // and only when sudo prints that random marker does it fetch the password: from
 // its cache, else from Pi's UI or through the daemon from a terminal or page.
 // The password is written once, to sudo's stdin, which is then closed. A second
-// marker means that it was refused.
+// marker means that it was refused. One yes starts sudo on that command once.
 //
 // The password is kept in this process alone, which cannot be dumped, and only
 // in byte slices that are wiped. The daemon relays it, and knows until when it

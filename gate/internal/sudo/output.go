@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// maxStream is how much is kept of stdout, and how much of stderr.
-const maxStream = 512 << 10
+// maxOutput is how much is kept of stdout and stderr together.
+const maxOutput = 1 << 20
 
 const redactedLine = "[redacted: this line held the password]\n"
 
@@ -29,7 +29,7 @@ func newCapture(pipe *os.File) *capture {
 	c := &capture{
 		pipe: pipe, grew: make(chan struct{}, 1), ended: make(chan struct{}),
 		// The extra room shows a password that lies across the cut.
-		kept: make([]byte, 0, maxStream+maxPassword),
+		kept: make([]byte, 0, maxOutput+maxPassword),
 	}
 	go c.read()
 	return c
@@ -78,15 +78,24 @@ func (c *capture) release() {
 	c.reset()
 }
 
-// text returns the output for the model: at most maxStream bytes and a note,
-// with no line that holds the marker or one of the passwords.
-func (c *capture) text(marker []byte, passwords ...[]byte) string {
+// output returns both streams for the model. Each may use what the other leaves
+// of its half of maxOutput.
+func (p *process) output(passwords ...[]byte) (stdout, stderr string) {
+	var needed int
+	p.stderr.look(func(text []byte) { needed = min(len(text), maxOutput/2) })
+	stdout = p.stdout.text(maxOutput-needed, p.marker, passwords...)
+	return stdout, p.stderr.text(max(needed, maxOutput-len(stdout)), p.marker, passwords...)
+}
+
+// text returns at most limit bytes and a note, with no line that holds the
+// marker or one of the passwords.
+func (c *capture) text(limit int, marker []byte, passwords ...[]byte) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var out strings.Builder
 	read := 0
 	for line := range bytes.Lines(c.kept) {
-		room := maxStream - max(read, out.Len())
+		room := limit - max(read, out.Len())
 		secret := slices.ContainsFunc(passwords, func(p []byte) bool { return len(p) > 0 && bytes.Contains(line, p) })
 		if room <= 0 || secret && room < len(redactedLine) {
 			break
@@ -101,7 +110,7 @@ func (c *capture) text(marker []byte, passwords ...[]byte) string {
 		read += len(line)
 	}
 	if more := c.total - int64(read); more > 0 {
-		fmt.Fprintf(&out, "\n[cut at the limit of %d KiB: %d more bytes]\n", maxStream>>10, more)
+		fmt.Fprintf(&out, "\n[cut at the limit of %d MiB of output: %d more bytes]\n", maxOutput>>20, more)
 	}
 	return strings.ToValidUTF8(out.String(), "?")
 }

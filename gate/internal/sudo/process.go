@@ -93,15 +93,26 @@ func (p *process) prompt() <-chan struct{} {
 			case <-p.stderr.grew:
 			}
 			p.stderr.look(func(text []byte) {
-				if bytes.Equal(text, p.marker) {
+				if settled = nil; bytes.Equal(text, p.marker) {
 					settled = time.After(0)
-				} else if bytes.Contains(text, p.marker) {
+				} else if p.endsInPrompt(text) {
 					settled = time.After(promptSettles)
 				}
 			})
 		}
 	}()
 	return asked
+}
+
+// endsInPrompt reports whether the marker is in the last line, and that line is
+// unfinished, as a prompt is and a command's message is not.
+func (p *process) endsInPrompt(text []byte) bool {
+	return bytes.Contains(text[bytes.LastIndexByte(text, '\n')+1:], p.marker)
+}
+
+func (p *process) atPrompt() (waits bool) {
+	p.stderr.look(func(text []byte) { waits = p.endsInPrompt(text) })
+	return waits
 }
 
 // unanswered reports whether sudo has asked since it was last answered.

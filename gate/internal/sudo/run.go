@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -14,10 +15,10 @@ import (
 // would be handed the password.
 const sudoPath = "/usr/bin/sudo"
 
-// promptWithin is how long sudo's stdin is held open for a prompt. Nothing says
-// that sudo needed no password, and a command that reads its input must get
-// end-of-file some time.
-const promptWithin = time.Second
+// promptWithin is how long sudo's stdin is at first held open for a prompt.
+// Nothing says that sudo needed no password, and a command that reads its input
+// must get end-of-file some time.
+const promptWithin = 5 * time.Second
 
 // lingerFor is how long output is awaited once sudo has exited.
 const lingerFor = time.Second
@@ -31,10 +32,14 @@ type runner struct {
 	signal func(pid int, signal syscall.Signal) error
 	cache  cache
 	asking chan struct{} // holds a value while a person is being asked
+
+	promptWait atomic.Int64 // a time.Duration, which grows where sudo is slow to ask
 }
 
 func newRunner(env func() []string) *runner {
-	return &runner{path: sudoPath, env: env, signal: sendSignal, asking: make(chan struct{}, 1)}
+	r := &runner{path: sudoPath, env: env, signal: sendSignal, asking: make(chan struct{}, 1)}
+	r.promptWait.Store(int64(promptWithin))
+	return r
 }
 
 // A job is one approved command.
@@ -64,24 +69,15 @@ type result struct {
 	mayBeRunning   bool
 }
 
-// run runs the job, and gives sudo the password only if sudo asks for it.
-func (r *runner) run(ctx context.Context, j job) result {
-	res, late := r.attempt(ctx, j, time.After(min(promptWithin, j.timeout/2)))
-	if late {
-		res, _ = r.attempt(ctx, j, nil)
-	}
-	return res
-}
-
-// attempt starts sudo once, and closes its stdin when noPrompt fires. It reports
-// late if sudo asked only after that, and so gave up without running anything.
-func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) (res result, late bool) {
+// run starts sudo, and gives it the password only if it asks. It never starts it
+// again: whatever a sudo that ran nothing prints, a command could print too.
+func (r *runner) run(ctx context.Context, j job) (res result) {
 	if ctx.Err() != nil {
-		return result{trouble: "cancelled before the command started"}, false
+		return result{trouble: "cancelled before the command started"}
 	}
 	p, err := r.start(j.argv, true)
 	if err != nil {
-		return result{trouble: "sudo could not be started: " + err.Error()}, false
+		return result{trouble: "sudo could not be started: " + err.Error()}
 	}
 	defer p.release()
 	crash.At("forwarded")
@@ -90,12 +86,14 @@ func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) 
 	var used []byte
 	defer func() { clear(cached); clear(used) }()
 
-	prompt, deadline := p.prompt(), time.After(j.timeout)
+	began, prompt, deadline := time.Now(), p.prompt(), time.After(j.timeout)
+	noPrompt := time.After(min(time.Duration(r.promptWait.Load()), j.timeout*3/4))
+	graced := false
 	var stopped string
 	for running := true; running && stopped == ""; {
 		select {
 		case <-noPrompt:
-			if !p.unanswered() {
+			if !p.atPrompt() {
 				p.stdin.Close()
 				prompt = nil
 			}
@@ -103,12 +101,14 @@ func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) 
 			prompt, noPrompt = nil, nil
 			if used, err = r.password(ctx, p, j); err != nil {
 				r.withdraw(p)
-				return result{trouble: "sudo asked for a password, and the command did not run: " + err.Error()}, false
+				return result{trouble: "sudo asked for a password, and the command did not run: " + err.Error()}
 			}
 			p.answer(used)
 			deadline = time.After(j.timeout)
 		case <-deadline:
-			if prompt == nil || !p.unanswered() { // else the prompt is about to be answered
+			if prompt != nil && !graced && p.atPrompt() { // it is about to be answered
+				graced, deadline = true, time.After(2*promptSettles)
+			} else {
 				stopped = "timed out after " + j.timeout.String()
 			}
 		case <-ctx.Done():
@@ -143,7 +143,10 @@ func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) 
 	verdict := untested
 	switch {
 	case used == nil:
-		late = failed && prompt == nil && p.unanswered()
+		if failed && prompt == nil && p.unanswered() {
+			r.promptWait.Store(int64(max(promptWithin, 2*time.Since(began))))
+			res.trouble = "sudo asked for a password only after its input was closed; call again, with no short timeoutMs, and it is given longer"
+		}
 	case p.unanswered():
 		verdict = refused
 		if failed {
@@ -156,9 +159,9 @@ func (r *runner) attempt(ctx context.Context, j job, noPrompt <-chan time.Time) 
 	}
 	latest := r.cache.get()
 	defer clear(latest)
-	res.stdout, res.stderr = p.stdout.text(p.marker, used, cached, latest), p.stderr.text(p.marker, used, cached, latest)
+	res.stdout, res.stderr = p.output(used, cached, latest)
 	res.warning = r.cache.learn(used, verdict)
-	return res, late
+	return res
 }
 
 // password returns the cached password, or else asks for one and caches it.

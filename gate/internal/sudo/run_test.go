@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -117,6 +118,7 @@ func TestWrongPasswordInAnyLocale(t *testing.T) {
 func TestOnlyTheMarkerIsAPrompt(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, `printf '[sudo] password for me: Sorry, try again.\n' >&2; echo "$args" >&2; cat; exit 1`)
+	b.promptWait.Store(int64(time.Second))
 	script, _ := os.ReadFile(b.path)
 	os.WriteFile(b.path, bytes.Replace(script, []byte("m="), []byte("args=$*; m="), 1), 0o755)
 	b.cache.put([]byte(right), time.Minute)
@@ -126,16 +128,15 @@ func TestOnlyTheMarkerIsAPrompt(t *testing.T) {
 	}
 }
 
-func TestLatePromptRunsTheCommandOnce(t *testing.T) {
+func TestLatePromptIsAwaitedByTheNextCall(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "sleep 1.3; "+oneTry)
-	b.want(b.sh(`echo ran >>`+b.path+`.ran; cat `+b.path+`.ran`), 0, "ran\n", "")
-}
-
-func TestSlowFailureIsNotRunAgain(t *testing.T) {
-	t.Parallel()
-	b := newBench(t, noPass)
-	b.want(b.sh(`cat; echo ran >>`+b.path+`.ran; cat `+b.path+`.ran; exit 1`), 1, "ran\n", "")
+	b.promptWait.Store(int64(time.Second))
+	line := `echo ran >>` + b.path + `.ran; cat ` + b.path + `.ran`
+	if res := b.sh(line); !strings.Contains(res.trouble, "call again") || b.asked.Load() != 0 {
+		t.Errorf("%+v", res)
+	}
+	b.want(b.sh(line), 0, "ran\n", "")
 }
 
 func TestStrikes(t *testing.T) {
@@ -249,14 +250,24 @@ func TestOutputIsBoundedAndRedacted(t *testing.T) {
 	b := newBench(t, classic)
 	b.want(b.sh(`printf 'a\nis `+right+`!\r\nb\377'; printf '`+right+`' >&2`), 0, "a\n"+redactedLine+"b?", redactedLine)
 	for _, line := range []string{
-		`head -c ` + strconv.Itoa(maxStream-8) + ` /dev/zero; echo '` + right + `'; head -c 3000000 /dev/zero`,
+		`head -c ` + strconv.Itoa(maxOutput-8) + ` /dev/zero; echo '` + right + `'; head -c 3000000 /dev/zero`,
 		`yes '` + right + strings.Repeat("x", 99) + `' | head -c 3000000`,
 		`yes '` + right + `' | head -c 3000000`,
 		`yes | head -c 3000000`,
 	} {
 		res := b.sh(line)
-		if res.status == nil || len(res.stdout) > maxStream+100 || strings.Contains(res.stdout, right[:4]) || !strings.Contains(res.stdout, "cut at the limit of 512 KiB") {
+		if res.status == nil || len(res.stdout) > maxOutput+100 || strings.Contains(res.stdout, right[:4]) || !strings.Contains(res.stdout, "cut at the limit of 1 MiB") {
 			t.Errorf("%s: %d bytes, ending %q", line, len(res.stdout), res.stdout[max(0, len(res.stdout)-99):])
+		}
+	}
+	for _, c := range []struct{ out, err, keptOut, keptErr int }{
+		{maxOutput - 9, 9, maxOutput - 9, 9},
+		{9, 3e6, 9, maxOutput - 9},
+		{3e6, 3e6, maxOutput / 2, maxOutput / 2},
+	} {
+		res := b.sh(fmt.Sprintf("head -c %d /dev/zero; head -c %d /dev/zero >&2", c.out, c.err))
+		if out, err := strings.Count(res.stdout, "\x00"), strings.Count(res.stderr, "\x00"); out != c.keptOut || err != c.keptErr {
+			t.Errorf("%+v: kept %d and %d", c, out, err)
 		}
 	}
 	b = newBench(t, noPass)
@@ -309,6 +320,38 @@ func TestBackgroundChildDoesNotHoldTheCall(t *testing.T) {
 	res := newBench(t, noPass).sh(`sleep 60 & printf $!`)
 	pid, _ := strconv.Atoi(res.stdout)
 	if pid < 2 || syscall.Kill(pid, syscall.SIGKILL) != nil || res.status == nil || !strings.Contains(res.trouble, "may still be running") {
+		t.Errorf("%+v", res)
+	}
+}
+
+// forge gives the command the marker, which any process can read in sudo's arguments.
+const forge = `export m; exec "$@"`
+
+func TestCommandThatPrintsTheMarkerRunsOnce(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, forge)
+	b.promptWait.Store(int64(time.Second))
+	b.job.timeout = 3 * time.Second
+	b.sh(`echo ran >>` + b.path + `.ran; cat; printf %s "$m" >&2; exit 1`)
+	if ran, _ := os.ReadFile(b.path + ".ran"); string(ran) != "ran\n" {
+		t.Errorf("one yes gave %q", ran)
+	}
+}
+
+func TestMarkerInAFinishedLineIsNoPrompt(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, forge)
+	b.promptWait.Store(int64(time.Second))
+	b.cache.put([]byte(right), time.Minute)
+	b.want(b.sh(`echo "$m" >&2; wc -c | tr -d ' '`), 0, "0\n", "")
+}
+
+func TestPromptThatNeverSettlesStillTimesOut(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, forge)
+	b.job.timeout = time.Second
+	res := b.sh(`printf "%s." "$m" >&2; for i in $(seq 150); do sleep 0.05; printf . >&2; done`)
+	if !strings.Contains(res.trouble, "timed out") {
 		t.Errorf("%+v", res)
 	}
 }
