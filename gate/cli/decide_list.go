@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"runtime"
 	"strings"
 	"time"
 	"unicode"
@@ -17,7 +15,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/approve/terminal"
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
 	"github.com/daemonsudo/daemonsudo/gate/internal/daemon"
-	"github.com/daemonsudo/daemonsudo/gate/internal/host"
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
@@ -139,41 +136,4 @@ func printInertJSON(v any) error {
 	}
 	_, err = fmt.Println(line.String())
 	return err
-}
-
-func runOpen(args []string) error {
-	if _, err := parse(newFlags("open"), args, 0, 0); err != nil {
-		return err
-	}
-	conn, err := client.Start(client.Place{})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	var link string
-	if err := ask(context.Background(), conn, "sign-in", nil, &link); err != nil {
-		return refused(err)
-	}
-	fmt.Println(link)
-	if !launchBrowser(link) {
-		fmt.Fprintln(os.Stderr, "Open this link in a browser. It signs you in, and works once.")
-	}
-	return nil
-}
-
-// launchBrowser leaves the link alone where it is being piped somewhere, since
-// the browser would spend it, and where there is no desktop.
-func launchBrowser(link string) bool {
-	opener := "open"
-	if runtime.GOOS != "darwin" {
-		if opener = "xdg-open"; os.Getenv("DISPLAY")+os.Getenv("WAYLAND_DISPLAY") == "" {
-			return false
-		}
-	}
-	if out, err := os.Stdout.Stat(); err != nil || out.Mode()&os.ModeCharDevice == 0 {
-		return false
-	}
-	cmd := exec.Command(opener, link)
-	host.Detach(cmd)
-	return cmd.Start() == nil
 }

@@ -247,6 +247,12 @@ func revoke(d *daemon, r *request) (any, error) {
 	return nil, d.gate.Revoke(s.ID, &ledger.Approver{Channel: "terminal", User: user})
 }
 
+// A SignIn is what "open" needs to start a browser.
+type SignIn struct {
+	Link      string
+	TokenEnvs []string // variables that may hold a bot token, which the browser must not inherit
+}
+
 // signIn is open to anyone who can connect: in user mode that is the daemon's
 // own account, and in system mode the link holds no secret. Every page lists
 // every call, so one that runs already will do.
@@ -259,5 +265,11 @@ func signIn(d *daemon, r *request) (any, error) {
 	} else if page = d.page(d.own); page == nil {
 		return nil, errors.New("the page could not be started\nrun \"daemonsudo status\" for the reason")
 	}
-	return page.SignIn(), nil
+	s := SignIn{Link: page.SignIn()}
+	for _, f := range d.files {
+		if t := f.Policy.Telegram; t != nil {
+			s.TokenEnvs = append(s.TokenEnvs, t.TokenEnv)
+		}
+	}
+	return s, nil
 }
