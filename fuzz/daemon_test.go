@@ -117,6 +117,27 @@ func TestAServerThatDoesNotReadHidesNoCancelOrEOF(t *testing.T) {
 	g.WaitCalls(3)
 }
 
+func TestAGrantsYesSurvivesACrash(t *testing.T) {
+	g := rig.New(t, "wait: 1ms")
+	c := g.Proxy()
+	c.WantRefusal(c.Call("write", `{}`), "pending")
+	daemonApprove(g, "--for", "10m")
+	rig.Eventually(t, "the grant", func() bool { return len(g.Receipts()) == 1 })
+	g.KillDaemon()
+	if r := g.WantOutcomes("error")[0]; r.Approver.Channel != "terminal" {
+		t.Errorf("the orphan's receipt is %s", r.JSON)
+	}
+}
+
+func TestStatusAndStopWithNoDaemon(t *testing.T) {
+	g := rig.New(t, "timeout: 1m")
+	g.Must("install", "codex")
+	if r := g.Run("status"); r.Code != 1 || !strings.Contains(r.Stdout, "user mode") || !strings.Contains(r.Stdout, "codex") {
+		t.Errorf("status: %+v", r)
+	}
+	g.Must("stop")
+}
+
 func TestRefusalsWithNoDaemonAreCountedByTheNext(t *testing.T) {
 	g := rig.New(t, "timeout: 1m")
 	rig.Check(t, os.WriteFile(g.DB, []byte(strings.Repeat("not a ledger ", 100)), 0o600))

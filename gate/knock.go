@@ -36,9 +36,7 @@ func (c *call) key() callKey {
 
 // knock records that a call waits, and then shows its card.
 func (d *Door) knock(c *call, p *Policy, limit time.Duration) (*knock, Verdict) {
-	record := c.receipt
-	record.Decision, record.Reason = ledger.Error, "orphaned: the daemon stopped while the call waited"
-	if err := d.gate.store.Record(&record, ""); err != nil {
+	if err := d.gate.recordWaiting(c); err != nil {
 		return nil, d.gate.unrecorded(c, err)
 	}
 	c.recorded = true
@@ -73,6 +71,12 @@ func (d *Door) knock(c *call, p *Policy, limit time.Duration) (*knock, Verdict) 
 	return k, Verdict{}
 }
 
+func (g *Gate) recordWaiting(c *call) error {
+	record := c.receipt
+	record.Decision, record.Reason = ledger.Error, "orphaned: the daemon stopped while the call waited"
+	return g.store.Record(&record, "")
+}
+
 // mind waits for a knock's outcome. Only a person's yes is ever handed on.
 func (d *Door) mind(ctx context.Context, k *knock) {
 	defer k.void(nil)
@@ -97,7 +101,8 @@ func (d *Door) mind(ctx context.Context, k *knock) {
 	}
 	if o.Decision == ledger.Approved {
 		c.decide(ledger.Approved)
-		if o.For > 0 {
+		// A grant rests on this yes, and on its passkey's signature: those go on disk first.
+		if o.For > 0 && d.gate.recordWaiting(c) == nil {
 			d.grant(c, o.For)
 		}
 		select {

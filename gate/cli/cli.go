@@ -97,6 +97,8 @@ func lookup(name string) (command, bool) {
 // A refusal is an error whose meaning is "no": it exits with 1, not 2.
 type refusal struct{ error }
 
+func (r refusal) Unwrap() error { return r.error }
+
 // An exitStatus ends the program with that status and no further message.
 type exitStatus int
 

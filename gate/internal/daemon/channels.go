@@ -116,6 +116,7 @@ func (d *daemon) bot(f *file, token string, a *approve.Audience) *telegram.Bot {
 	a.Bot, a.TelegramUsers = ledger.Hash([]byte(strings.TrimRight(t.APIURL, "/")+" "+token)), t.AllowedUsers
 	if d.bots[a.Bot] == nil {
 		d.bots[a.Bot] = telegram.Start(t.APIURL, token, d.queue)
+		d.bots[a.Bot].Remember(filepath.Dir(d.DB))
 	}
 	return d.bots[a.Bot]
 }
