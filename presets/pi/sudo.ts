@@ -122,6 +122,7 @@ function openDoor(binary: string, argv: string[], ctx: ExtensionContext): Door {
   send({ id, method: "initialize", params: { protocolVersion: "2025-06-18", capabilities: {}, clientInfo: { name: "pi", version: "" } } });
 
   const side = child.stdio[3] as Duplex | null;
+  let onScreen = Promise.resolve();
   if (side) {
     createInterface({ input: side })
       .on("error", () => {})
@@ -130,7 +131,9 @@ function openDoor(binary: string, argv: string[], ctx: ExtensionContext): Door {
         dialog.abort();
         if (!question.kind) return;
         const { signal } = (dialog = new AbortController());
-        const answer = Buffer.from(`${question.id} ${await ask(ctx, question, signal)}\n`);
+        const typed = onScreen.then(() => (signal.aborted ? "" : ask(ctx, question, signal)));
+        onScreen = typed.then(() => {});
+        const answer = Buffer.from(`${question.id} ${await typed}\n`);
         if (!signal.aborted) side.write(answer, () => answer.fill(0));
       });
   }
@@ -176,17 +179,35 @@ function rows(line: string, width: number): string[] {
   return out;
 }
 
-/** Shows a question and reads one line. Escape gives "", which means no. */
+/**
+ * Shows a question and reads one line. Escape gives "", which means no.
+ *
+ * Keys meant for something else are dropped until the keyboard is still: before
+ * a card takes answers, since a "yes" may be meant for the chat, and after a
+ * password prompt is withdrawn, since the rest would go to the model.
+ */
 function ask(ctx: ExtensionContext, { kind, text }: Question, signal: AbortSignal): Promise<string> {
   return ctx.ui.custom<string>((tui, _theme, _keys, done) => {
     const typed: string[] = [];
     let shownWhole = false;
+    let dropping: NodeJS.Timeout | undefined;
     const finish = (answer: string) => {
+      clearTimeout(dropping);
       signal.removeEventListener("abort", withdraw);
       typed.fill("");
       done(answer);
     };
-    const withdraw = () => finish("");
+    const withdraw = () => {
+      if (kind === "approve") return finish("");
+      dropping = setTimeout(() => finish(""), 1500);
+      tui.requestRender();
+    };
+    if (kind === "approve") {
+      dropping = setTimeout(() => {
+        dropping = undefined;
+        tui.requestRender();
+      }, 400);
+    }
     signal.addEventListener("abort", withdraw);
     if (signal.aborted) withdraw();
     return {
@@ -194,14 +215,17 @@ function ask(ctx: ExtensionContext, { kind, text }: Question, signal: AbortSigna
       render(width) {
         const wrap = (lines: string) => lines.split("\n").flatMap((line) => rows(line, width));
         const card = wrap(text);
+        if (kind === "password" && dropping) return wrap("The sudo password is no longer wanted.");
         if (kind === "password") return [...card, ...wrap(`sudo password (Esc declines): ${"*".repeat(Math.min(typed.length, 40))}`)];
         shownWhole = card.length + 6 <= tui.terminal.rows; // the prompt and Pi's footer take the rest
         if (!shownWhole) return wrap('This sudo_exec call does not fit the window. Enlarge it, or decide in "daemonsudo approve". Esc denies.');
+        if (dropping) return card;
         return [...card, ...wrap(`Run this as root? y or n, then Enter: ${typed.join("")}`)];
       },
       handleInput(data) {
         if (matchesKey(data, "escape") || matchesKey(data, "ctrl+c")) return finish("");
-        if (matchesKey(data, "enter")) {
+        if (dropping) dropping.refresh();
+        else if (matchesKey(data, "enter")) {
           const line = typed.splice(0).join("");
           if (kind === "password" && line !== "") return finish(line);
           if (kind === "approve" && /^no?$/i.test(line.trim())) return finish("");

@@ -151,6 +151,10 @@ func TestPi(t *testing.T) {
 
 	// A no, then a declined password, then one typed with a slip.
 	d.enter("touch ran")
+	rig.Eventually(t, "the card", func() bool {
+		return strings.Contains(d.tmux("send-keys", "BSpace", ";", "capture-pane", "-p"), "Arguments:")
+	})
+	d.tmux("send-keys", "y", "Enter") // from a person who was typing as the card came
 	d.see(`argv = \["touch","ran"\].*Run this as root`)
 	d.tmux("send-keys", "Enter", "n", "Enter")
 	d.wantTold("a person denied")
@@ -173,6 +177,16 @@ func TestPi(t *testing.T) {
 	d.enter("/sudo forget")
 	d.see("is forgotten")
 
+	// The rest of a password that sudo has stopped waiting for stays out of the chat.
+	j.Sudoers("Defaults passwd_timeout=0.05", "person ALL=(ALL) ALL")
+	d.approve("true")
+	d.see(`sudo password \(`)
+	rig.Eventually(t, "sudo to give up", func() bool { d.tmux("send-keys", "x"); return len(d.told) > 0 })
+	d.tmux("send-keys", password, "Enter")
+	d.wantTold("stopped waiting")
+	rig.Eventually(t, "the chat", func() bool { return !strings.Contains(d.see("."), "sudo password is no longer") })
+	j.Sudoers("person ALL=(ALL) ALL")
+
 	// A paste, with the line break that a password manager may add.
 	d.approve("id -un")
 	d.see(`sudo password \(`)
@@ -192,6 +206,7 @@ func TestPi(t *testing.T) {
 	d.wantTold("a person denied")
 	d.enter("echo" + strings.Repeat(" bb", 22))
 	d.see("does not fit")
+	time.Sleep(time.Second) // until keys count
 	d.tmux("send-keys", "y", "Enter")
 	time.Sleep(300 * time.Millisecond)
 	d.Must("deny", d.WaitPending(1)[0], "--reason", "too long")
@@ -213,7 +228,7 @@ func TestPi(t *testing.T) {
 	print()
 	d.wantTold("no such tool")
 
-	d.WantOutcomes("denied", "approved/error", "approved/ok", "approved/error", "approved/ok", "denied", "denied", "error")
+	d.WantOutcomes("denied", "approved/error", "approved/ok", "approved/error", "approved/error", "approved/ok", "denied", "denied", "error")
 	everyFile(func(path string) error {
 		if text, _ := os.ReadFile(path); strings.Contains(string(text), "7Qz") {
 			t.Errorf("the password is in %s", path)
