@@ -379,8 +379,20 @@ func TestTelegramAcrossRestarts(t *testing.T) {
 
 	id = c.Begin("at_kill", `{}`)
 	stale := api.Await(tgOwner, "at_kill")
+	untapped := c.Begin("untapped", `{"note":"an argument"}`)
+	last := api.Await(tgOwner, "untapped")
+	lists := filepath.Join(filepath.Dir(g.DB), "gate.cards-????????")
+	var list []byte
+	rig.Eventually(t, "the list of open cards", func() bool {
+		if paths, _ := filepath.Glob(lists); len(paths) == 1 {
+			list, _ = os.ReadFile(paths[0])
+		}
+		return strings.Contains(string(list), "untapped")
+	})
+	mustLack(t, string(list), "an argument", botapi.Secret, last.Data("Approve")[2:])
 	g.KillDaemon()
 	c.Reply(id)
+	c.Reply(untapped)
 	api.Post(tgOwner, stale, stale.Data("Approve")) // waits for the next daemon
 
 	id = c.Begin("at_kill", `{"again":true}`)
@@ -390,7 +402,12 @@ func TestTelegramAcrossRestarts(t *testing.T) {
 	if api.Tap(fresh, "Approve"); !c.Reply(id).OK() {
 		t.Error("refused")
 	}
-	g.WaitCalls(3)
+	for _, r := range g.WaitCalls(4) {
+		if r.Tool == "untapped" {
+			tgClosed(t, api, tgOwner, "untapped", "no longer waiting", r.ID)
+		}
+	}
+	rig.Eventually(t, "the list to go", func() bool { paths, _ := filepath.Glob(lists); return paths == nil })
 	g.Verify()
 }
 
