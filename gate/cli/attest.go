@@ -15,10 +15,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"attest", "SEQ [--db P] [--salt HEX] < ARGS.json", "say whether these arguments are what a receipt authorised", runAttest})
-}
-
 func runAttest(args []string) error {
 	flags := newFlags("attest")
 	db := ledgerFlag(flags)

@@ -15,10 +15,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/policy"
 )
 
-func init() {
-	register(command{"check", "[--config F] [--json] [-- CMD...]", "lint a policy and run its tests; with a server, list its tools' verdicts", runCheck})
-}
-
 // readPolicy reads the file that a proxy would. A file that is there but is
 // invalid is a "no".
 func readPolicy(config string) (door.File, error) {
@@ -61,7 +57,7 @@ func runCheck(args []string) error {
 	if *asJSON {
 		report = os.Stderr
 	}
-	warnings := file.Policy.Lint()
+	warnings := append(file.Policy.Lint(), file.BadPasskeys()...)
 	for _, warning := range warnings {
 		fmt.Fprintf(report, "warning: %s\n", warning)
 	}

@@ -2,10 +2,6 @@ package cli
 
 import "os"
 
-func init() {
-	register(command{"checkpoint", "[--db P]", "print the signed head, to be kept elsewhere", runCheckpoint})
-}
-
 func runCheckpoint(args []string) error {
 	flags := newFlags("checkpoint")
 	db := ledgerFlag(flags)

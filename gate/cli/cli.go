@@ -16,18 +16,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/policy"
 )
 
-// A command is one word after "daemonsudo".
-type command struct {
-	name    string
-	usage   string // what follows the name
-	summary string
-	run     func(args []string) error
-}
-
-var commands []command
-
-func register(c command) { commands = append(commands, c) }
-
 // moduleSums is the text of go.sum.
 var moduleSums string
 
@@ -77,7 +65,7 @@ func dispatch(args []string) error {
 // unknownCommand is why a mistyped command is never run as a server.
 func unknownCommand(name string) error {
 	var names []string
-	for _, c := range commands {
+	for _, c := range slices.Concat(commands()...) {
 		names = append(names, c.name)
 	}
 	if near := policy.Nearest(name, names); near != "" {
@@ -87,11 +75,12 @@ func unknownCommand(name string) error {
 }
 
 func lookup(name string) (command, bool) {
-	i := slices.IndexFunc(commands, func(c command) bool { return c.name == name })
-	if i < 0 {
-		return command{}, false
+	for _, c := range slices.Concat(commands()...) {
+		if c.name == name {
+			return c, true
+		}
 	}
-	return commands[i], true
+	return command{}, false
 }
 
 // A refusal is an error whose meaning is "no": it exits with 1, not 2.

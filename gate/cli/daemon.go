@@ -22,13 +22,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"serve", "[--config F] [--system] [--socket P]", "run the daemon in the foreground", runServe})
-	register(command{"status", "[--json]", "show the daemon's state and its problems", runStatus})
-	register(command{"reload", "", "read each gate.yaml in use again", runReload})
-	register(command{"stop", "", "stop the daemon", runStop})
-}
-
 func runServe(args []string) (err error) {
 	o := daemon.Options{Ready: func() {}}
 	flags := newFlags("serve")

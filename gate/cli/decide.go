@@ -19,11 +19,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 )
 
-func init() {
-	register(command{"approve", "[ID] [--for D]", "show a waiting call and read y or n; without ID, take calls as they come", runApprove})
-	register(command{"deny", "ID [--reason T]", "refuse a waiting call", runDeny})
-}
-
 func runApprove(args []string) error {
 	flags := newFlags("approve")
 	var grant time.Duration

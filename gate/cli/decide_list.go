@@ -19,12 +19,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"pending", "[--json]", "list the calls that wait for a person", runPending})
-	register(command{"grants", "[revoke ID] [--json]", "list the approvals that last a while, or end one", runGrants})
-	register(command{"open", "", "sign in to the web page", runOpen})
-}
-
 func runPending(args []string) error {
 	flags := newFlags("pending")
 	asJSON := flags.Bool("json", false, "print each call's card as one line of JSON")

@@ -13,8 +13,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/host"
 )
 
-func init() { register(command{"demo", "", "see the whole story, on a scratch ledger", runDemo}) }
-
 func runDemo(args []string) error {
 	flags := newFlags("demo")
 	toy := flags.Bool("toy-server", false, "")

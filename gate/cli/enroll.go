@@ -13,10 +13,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/approve/web"
 )
 
-func init() {
-	register(command{"enroll", "NAME", "make a passkey, and print its lines for gate.yaml", runEnroll})
-}
-
 func runEnroll(args []string) error {
 	words, err := parse(newFlags("enroll"), args, 1, 1)
 	if err != nil {

@@ -15,10 +15,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/policy"
 )
 
-func init() {
-	register(command{"explain", "[--config F] [--door D] [--cwd DIR] [--json] TOOL [ARGS_JSON]", "show the verdict on a call, and why", runExplain})
-}
-
 // An explanation is what "explain --json" prints.
 type explanation struct {
 	Action    policy.Action `json:"action"`

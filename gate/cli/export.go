@@ -12,11 +12,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"export", "[--db P] [--after SEQ] [--through SEQ] [--since T] [--until T] [--follow [--append FILE]]",
-		"write receipts as a bundle that verify checks with no ledger", runExport})
-}
-
 func runExport(args []string) error {
 	var span ledger.Range
 	flags := newFlags("export")

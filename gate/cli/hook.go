@@ -6,10 +6,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/hook"
 )
 
-func init() {
-	register(command{"hook", "[--agent A] [--config F] [--ensure-daemon]", "answer a coding agent's hook event on standard input", runHook})
-}
-
 func runHook(args []string) error {
 	var o hook.Options
 	flags := newFlags("hook")

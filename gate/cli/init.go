@@ -13,10 +13,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/presets"
 )
 
-func init() {
-	register(command{"init", "[--preset NAME]", "write ./gate.yaml, never over an existing one", runInit})
-}
-
 // servers has the command that starts the server for which a preset was
 // written, where there is a usual one. Capitals are for the user to fill in.
 var servers = map[string]string{

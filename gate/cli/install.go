@@ -13,19 +13,12 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/install"
 )
 
-func init() {
-	register(command{"install", "AGENT [--project] [--print] [--remove]", "gate the tools of claude-code, codex, gemini, copilot, cursor or pi", runInstall})
-}
-
-// installSystem runs "install system", with the words after those two.
-var installSystem func(args []string) error
-
 func runInstall(args []string) error {
 	if err := host.Supported(); err != nil {
 		return err
 	}
-	if len(args) > 0 && args[0] == "system" && installSystem != nil {
-		return installSystem(args[1:])
+	if len(args) > 0 && args[0] == "system" {
+		return runInstallSystem(args[1:])
 	}
 	var place client.Place
 	flags := newFlags("install")

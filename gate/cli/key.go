@@ -13,10 +13,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"key", "[rotate [--lost]] [--db P]", "print the public key, or hand over to a new one", runKey})
-}
-
 func runKey(args []string) error {
 	flags := newFlags("key")
 	db := ledgerFlag(flags)

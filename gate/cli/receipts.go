@@ -19,11 +19,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"receipts", "[SEQ|ID [--policy]] [--db P] [--since T] [--until T] [--tool G] … [--json|--csv]",
-		"list receipts, or show one or the policy behind it", runReceipts})
-}
-
 func ledgerFlag(flags *flag.FlagSet) *string {
 	db := new(string)
 	flags.Func("db", "the ledger's `PATH` (default $DAEMONSUDO_DB, or ~/.gate/gate.db)", func(path string) error {

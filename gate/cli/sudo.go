@@ -13,10 +13,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 )
 
-func init() {
-	register(command{"sudo", "[--config F] | status | forget", "serve sudo_exec over MCP; show or clear its cached password", runSudo})
-}
-
 func runSudo(args []string) error {
 	var o sudo.Options
 	flags := newFlags("sudo")

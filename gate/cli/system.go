@@ -10,8 +10,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/presets"
 )
 
-func init() { installSystem = runInstallSystem }
-
 // runInstallSystem runs the very script that --print shows.
 func runInstallSystem(args []string) error {
 	flags := newFlags("install system")

@@ -17,11 +17,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/ledger"
 )
 
-func init() {
-	register(command{"verify", "[FILE] [--db P] [--key K]… [--checkpoint F]… [--replay] [--people F] [--json]",
-		"check a ledger, or a bundle from export", runVerify})
-}
-
 // A verification is what "verify --json" prints.
 type verification struct {
 	OK bool `json:"ok"`

@@ -11,10 +11,6 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 )
 
-func init() {
-	register(command{"version", "[--json]", "print the version, the Go version and each linked module with its hash", runVersion})
-}
-
 type module struct {
 	Path    string `json:"path"`
 	Version string `json:"version"`

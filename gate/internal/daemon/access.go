@@ -24,26 +24,39 @@ type operation struct {
 	run func(d *daemon, r *request) (reply any, err error)
 }
 
-var operations = map[string]operation{}
+// operations is all that can be asked on the socket, besides "cancel".
+var operations = map[string]operation{
+	"hello":       {anyone, hello},
+	"status":      {anyone, status},
+	"attach":      {anyone, attach},
+	"sign-in":     {anyone, signIn},
+	"sudo.status": {anyone, passwordStatus},
+	"sudo.forget": {anyone, forgetPassword},
 
-func handle(name string, who access, run func(*daemon, *request) (any, error)) {
-	operations[name] = operation{who, run}
-}
+	"token":         {attached, takeToken},
+	"authorize":     {attached, authorize},
+	"complete":      {attached, complete},
+	"report":        {attached, report},
+	"session":       {attached, session},
+	"detach":        {attached, detach},
+	"sudo.outlook":  {attached, outlook},
+	"sudo.password": {attached, relayPassword},
+	"sudo.hold":     {attached, holdPassword},
 
-func init() {
-	handle("hello", anyone, hello)
-	handle("status", anyone, status)
-	handle("attach", anyone, attach)
-	handle("token", attached, takeToken)
-	handle("authorize", attached, authorize)
-	handle("complete", attached, complete)
-	handle("report", attached, report)
-	handle("session", attached, session)
-	handle("detach", attached, detach)
-	handle("reload", admin, reload)
-	handle("rotate", admin, rotate)
-	handle("stop", admin, stop)
-	handle("yield", admin, yield)
+	"pending":       {person, listPending},
+	"card":          {person, showCard},
+	"next":          {person, nextQuestion},
+	"closed":        {person, awaitClosed},
+	"decide":        {person, decide},
+	"attend":        {person, attend},
+	"give-password": {person, givePassword},
+	"grants":        {person, listGrants},
+	"revoke":        {person, revoke},
+
+	"reload": {admin, reload},
+	"rotate": {admin, rotate},
+	"stop":   {admin, stop},
+	"yield":  {admin, yield},
 }
 
 // permit is the one check between the socket and an operation.

@@ -50,6 +50,8 @@ func (d *daemon) bind(f *file, token string) *bound {
 	}
 	d.note("people of "+f.Path, d.System && len(f.Policy.People) == 0,
 		"%s names no people, so nobody can approve its calls; add them under \"people\"", f)
+	bad := f.BadPasskeys()
+	d.note("passkeys of "+f.Path, len(bad) > 0, "%s: %s", f, strings.Join(bad, "; "))
 	d.note("telemetry of "+f.Path, f.silentTelemetry(), silentTelemetry, f)
 	d.ping(f)
 	return b

@@ -17,19 +17,6 @@ import (
 // The operations of a person at a terminal. Who that is comes from the kernel,
 // and whether their answer counts is for the queue to say.
 
-func init() {
-	handle("pending", person, listPending)
-	handle("card", person, showCard)
-	handle("next", person, nextQuestion)
-	handle("closed", person, awaitClosed)
-	handle("decide", person, decide)
-	handle("attend", person, attend)
-	handle("give-password", person, givePassword)
-	handle("grants", person, listGrants)
-	handle("revoke", person, revoke)
-	handle("sign-in", anyone, signIn)
-}
-
 // A Subject names a call, the password question of a call, or a grant.
 type Subject struct {
 	ID       string

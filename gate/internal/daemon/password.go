@@ -14,14 +14,6 @@ import (
 // The operations of the sudo door. The door keeps the password. The daemon only
 // passes it on, and knows until when each door will keep it.
 
-func init() {
-	handle("sudo.outlook", attached, outlook)
-	handle("sudo.password", attached, relayPassword)
-	handle("sudo.hold", attached, holdPassword)
-	handle("sudo.status", anyone, passwordStatus)
-	handle("sudo.forget", anyone, forgetPassword)
-}
-
 // ErrNoRelay is why no password is asked for in system mode: the daemon cannot
 // tell the sudo door from an impostor in the agent's account.
 var ErrNoRelay = errors.New("the daemon is in system mode, where it relays no password\n" +

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/daemonsudo/daemonsudo/ledger"
 	"github.com/daemonsudo/daemonsudo/policy"
 )
 
@@ -81,6 +82,16 @@ func ParseFile(path string, unnamed bool, text []byte) (File, error) {
 		return File{}, InvalidError{fmt.Errorf("%s: %w", path, err)}
 	}
 	return File{Path: path, Unnamed: unnamed, Text: text, Policy: p}, nil
+}
+
+// BadPasskeys returns a warning for each person whose passkey cannot be used.
+func (f File) BadPasskeys() (warnings []string) {
+	for _, p := range f.Policy.People {
+		if _, err := ledger.PasskeyID(p.Passkey); p.Passkey != "" && err != nil {
+			warnings = append(warnings, fmt.Sprintf("the passkey of %q is malformed; copy the whole value that \"daemonsudo enroll\" prints", p.Name))
+		}
+	}
+	return warnings
 }
 
 // ChildEnviron returns our environment less the bot token, for a program that

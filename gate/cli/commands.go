@@ -1,0 +1,48 @@
+package cli
+
+// A command is one word after "daemonsudo".
+type command struct {
+	name    string
+	usage   string // what follows the name
+	summary string
+	run     func(args []string) error
+}
+
+// commands lists them in the order of "help", by groups.
+func commands() [][]command {
+	return [][]command{{
+		{"demo", "", "see the whole story, on a scratch ledger", runDemo},
+		{"init", "[--preset NAME]", "write ./gate.yaml, never over an existing one", runInit},
+		{"check", "[--config F] [--json] [-- CMD...]", "lint a policy and run its tests; with a server, list its tools' verdicts", runCheck},
+		{"explain", "[--config F] [--door D] [--cwd DIR] [--json] TOOL [ARGS_JSON]", "show the verdict on a call, and why", runExplain},
+	}, {
+		{"open", "", "sign in to the web page", runOpen},
+		{"approve", "[ID] [--for D]", "show a waiting call and read y or n; without ID, take calls as they come", runApprove},
+		{"deny", "ID [--reason T]", "refuse a waiting call", runDeny},
+		{"pending", "[--json]", "list the calls that wait for a person", runPending},
+		{"grants", "[revoke ID] [--json]", "list the approvals that last a while, or end one", runGrants},
+		{"enroll", "NAME", "make a passkey, and print its lines for gate.yaml", runEnroll},
+	}, {
+		{"install", "AGENT|system [--project] [--print] [--remove]", "wire up claude-code, codex, gemini, copilot, cursor or pi; or set up system mode", runInstall},
+		{"hook", "[--agent A] [--config F] [--ensure-daemon]", "answer a coding agent's hook event on standard input", runHook},
+		{"sudo", "[--config F] | status | forget", "serve sudo_exec over MCP; show or clear its cached password", runSudo},
+	}, {
+		{"receipts", "[SEQ|ID [--policy]] [--db P] [--since T] [--until T] [--tool G] … [--json|--csv]",
+			"list receipts, or show one or the policy behind it", runReceipts},
+		{"verify", "[FILE] [--db P] [--key K]… [--checkpoint F]… [--replay] [--people F] [--json]",
+			"check a ledger, or a bundle from export", runVerify},
+		{"export", "[--db P] [--after SEQ] [--through SEQ] [--since T] [--until T] [--follow [--append FILE]]",
+			"write receipts as a bundle that verify checks with no ledger", runExport},
+		{"checkpoint", "[--db P]", "print the signed head, to be kept elsewhere", runCheckpoint},
+		{"attest", "SEQ [--db P] [--salt HEX] < ARGS.json", "say whether these arguments are what a receipt authorised", runAttest},
+		{"key", "[rotate [--lost]] [--db P]", "print the public key, or hand over to a new one", runKey},
+	}, {
+		{"status", "[--json]", "show the daemon's state and its problems", runStatus},
+		{"serve", "[--config F] [--system] [--socket P]", "run the daemon in the foreground", runServe},
+		{"reload", "", "read each gate.yaml in use again", runReload},
+		{"stop", "", "stop the daemon", runStop},
+	}, {
+		{"version", "[--json]", "print the version, the Go version and each linked module with its hash", runVersion},
+		{"help", "[COMMAND]", "show this list, or a command's flags", runHelp},
+	}}
+}
