@@ -356,6 +356,7 @@ func TestProxyCancel(t *testing.T) {
 	link := c.Link()
 	c.Send(proxyCall("102", "read_x", `{}`))
 	c.WantOK(c.Reply("102"))
+	g.WaitCalls(1) // calls that overlap may get their receipts in either order
 	c.Cancel("101")
 	if r := g.WantOutcomes("auto/ok", "error")[1]; !strings.Contains(r.Reason, "cancel") {
 		t.Errorf("the reason is %q", r.Reason)

@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -125,9 +126,12 @@ func TestUnusableLedger(t *testing.T) {
 			rig.Check(w.t, err)
 		}
 	}
+	remount := func(w *world) { // a daemon that has stopped holds its log until it has exited
+		rig.Eventually(w.t, "the disk to be free", func() bool { return exec.Command("mount", "-o", "remount,ro", w.state).Run() == nil })
+	}
 	faults := map[string]func(*world){
 		"read-only file": func(w *world) { w.sh("chmod", "400", w.keeper.DB) },
-		"read-only disk": func(w *world) { w.sh("mount", "-o", "remount,ro", w.state) },
+		"read-only disk": remount,
 		"overwritten":    func(w *world) { w.sh("shred", "--iterations=1", w.keeper.DB) },
 		"cut short":      func(w *world) { w.sh("truncate", "--size=6000", w.keeper.DB) },
 		"last row gone":  sql("DELETE FROM receipts WHERE seq = (SELECT max(seq) FROM receipts)"),

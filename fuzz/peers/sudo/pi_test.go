@@ -142,6 +142,7 @@ func TestPi(t *testing.T) {
 	everyFile(func(path string) error { return os.Chown(path, user.UID, user.GID) })
 	d.Bin, d.Adjust = j.Install(bin), user.Adopt
 	d.Env = append(d.Env, "PATH="+j.Dir+"/node/bin:/usr/bin", "LANG=C.UTF-8", "TMPDIR="+d.Dir)
+	d.Env = append(d.Env, "OPENSSL_CONF=/dev/null") // Node's own may lie where the account cannot read it
 	d.Must("install", "pi")
 
 	d.tmux(append([]string{"new-session", "-d", "-x", "100", "-y", "40"}, d.pi...)...)
