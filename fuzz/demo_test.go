@@ -4,6 +4,7 @@ package fuzz
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,8 +14,9 @@ import (
 func TestDemoTellsTheWholeStory(t *testing.T) {
 	const paid, unpaid = `agent ← unpaid: {"INV-17":120}`, "a person denied"
 	for keys, want := range map[string]string{"": paid, "y\r": paid, "n\r": unpaid} {
-		g, scratch := rig.New(t, "timeout: 1m"), t.TempDir()
-		g.Env = append(g.Env, "TMPDIR="+scratch)
+		g := rig.New(t, "timeout: 1m")
+		rig.Check(t, os.RemoveAll(filepath.Dir(g.DB)))
+		g.Env = []string{"HOME=" + g.Home, "TMPDIR=" + g.Dir, "GORACE=atexit_sleep_ms=0"}
 		var r rig.Result
 		if keys == "" {
 			if r = g.Run("demo"); !strings.Contains(r.Stdout, "follows its own link") {
@@ -34,9 +36,10 @@ func TestDemoTellsTheWholeStory(t *testing.T) {
 		if strings.Contains(r.Stdout, "example-secret") {
 			t.Errorf("the card shows a redacted value:\n%s", r.Stdout)
 		}
-		left, _ := os.ReadDir(scratch)
-		if _, err := os.Stat(g.DB); len(left) > 0 || err == nil {
-			t.Errorf("the demo left %v, or made the user's own ledger", left)
+		for _, dir := range []string{g.Home, g.Dir} {
+			if left, _ := os.ReadDir(dir); len(left) > 0 {
+				t.Errorf("the demo left %v in %s", left, dir)
+			}
 		}
 	}
 }

@@ -224,17 +224,3 @@ func TestDoorWithNoDaemonRefusesCallsAndRelaysTheRest(t *testing.T) {
 	rig.Eventually(t, "the door to recover", func() bool { return c.Call("read_x", `{}`).OK() })
 	c.WantRan("read_x")
 }
-
-func TestDemoNeedsNothingAndLeavesNothing(t *testing.T) {
-	g := rig.New(t, proxyPolicy)
-	rig.Check(t, os.RemoveAll(filepath.Dir(g.DB)))
-	g.Env = []string{"HOME=" + g.Home, "TMPDIR=" + g.Dir, "GORACE=atexit_sleep_ms=0"}
-	if out := g.Must("demo"); !strings.Contains(out, "receipts verified") {
-		t.Errorf("the demo printed:\n%s", out)
-	}
-	for _, dir := range []string{g.Home, g.Dir} {
-		if left, _ := os.ReadDir(dir); len(left) > 0 {
-			t.Errorf("the demo left %v in %s", left, dir)
-		}
-	}
-}
