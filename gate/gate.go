@@ -196,7 +196,6 @@ func (c *call) decide(decision string) {
 }
 
 func deniedByRule(c *call) string {
-
 	why := ""
 	if c.verdict.Why != "" {
 		why = " Reason: " + c.verdict.Why
