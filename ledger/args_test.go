@@ -128,6 +128,7 @@ func FuzzCanonical(f *testing.F) {
 		`{"a":[1,true,null,{}],"b":"é\n\u001f\"\\"}`, `{"b":1,"a":2}`, `{"a":1,"a":1}`, `{"":1,"":2}`, `{"\n":1,"A":2,"\\":3}`, "{\"😀\":1,\"\ufb33\":2}",
 		`[1e+21,1e21,1e-7,0.000001,-0,1.0,01,+1,1e400,9007199254740993,100000000000000000000]`, `[-0]`, `[1e+21]`, `[1,]`, `{"a":1,}`, `[ ]`,
 		`["\/"]`, `["\u0041"]`, `["\u000a"]`, `["\u001F"]`, `["\u+01f"]`, `["\ud83d\ude00"]`, `["\ud83d"]`, "[\"\xff\"]", "[\"\x7f\"]", `["\`, `1`, `"x"`, ``,
+		" {\t\"b\" : [ {\"y\":{ }, \"x\":[ ]} , 2 ],\r\n\"a\":null } ", `{"b":1,"a":2,"b":3}`, `{"a!":1,"a":2}`, "{\"\ufb33\":2,\"😀\":1}", `{1:2}`, `[1 2]`, `[,1]`, `{"b":"\ud83d","a":1}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -138,6 +139,9 @@ func FuzzCanonical(f *testing.F) {
 		if s.surrogate && accepted && (err == nil || !json.Valid(text)) ||
 			!s.surrogate && len(text) < 1000 && accepted != (err == nil && bytes.Equal(want, text)) {
 			t.Errorf("%q: accepted is %v, and jcs gives %q, %v", text, accepted, want, err)
+		}
+		if got, ourErr := canonical(text); len(text) < 1000 && ((ourErr == nil) != (err == nil) || err == nil && !bytes.Equal(got, want)) {
+			t.Errorf("%q: we give %q, %v, and jcs gives %q, %v", text, got, ourErr, want, err)
 		}
 	})
 }

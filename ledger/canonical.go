@@ -17,6 +17,10 @@ func canonical(raw []byte) ([]byte, error) {
 	if s := (scanner{text: raw}); s.whole() && !s.surrogate {
 		return raw, nil
 	}
+	s := scanner{text: raw}
+	if sorted := s.sorted(0); sorted != nil && s.pos == len(raw) && !s.surrogate && utf8.Valid(raw) {
+		return sorted, nil
+	}
 	return jcs.Transform(raw)
 }
 
@@ -105,7 +109,7 @@ func (s *scanner) members(depth int) bool {
 			return false
 		}
 		key := s.text[start+1 : s.pos-1]
-		if previous != nil && !keyBefore(previous, key) || !s.take(":") {
+		if previous != nil && compareKeys(previous, key) >= 0 || !s.take(":") {
 			return false
 		}
 		previous = key
@@ -172,17 +176,17 @@ func escape(b []byte) (unit uint16, length int) {
 	return uint16(n), 6
 }
 
-// keyBefore orders two scanned keys by their UTF-16 code units.
-func keyBefore(a, b []byte) bool {
+// compareKeys orders two scanned keys by their UTF-16 code units.
+func compareKeys(a, b []byte) int {
 	for i := 0; i < len(a) && i < len(b); i++ {
 		if a[i] == '\\' || b[i] == '\\' || a[i]|b[i] >= utf8.RuneSelf {
-			return slices.Compare(units(a), units(b)) < 0
+			return slices.Compare(units(a), units(b))
 		}
 		if a[i] != b[i] {
-			return a[i] < b[i]
+			return int(a[i]) - int(b[i])
 		}
 	}
-	return len(a) < len(b)
+	return len(a) - len(b)
 }
 
 func units(key []byte) (u []uint16) {
