@@ -83,7 +83,7 @@ func BenchmarkLarge(b *testing.B) {
 	start := time.Now().AddDate(-1, 0, 0)
 	for i := range *size {
 		s.mu.Lock()
-		s.enqueue(*typical(s), &entry{queued: start.Add(365 * 24 * time.Hour / time.Duration(*size) * time.Duration(i))})
+		s.unsigned = append(s.unsigned, &entry{Receipt: *typical(s), queued: start.Add(365 * 24 * time.Hour / time.Duration(*size) * time.Duration(i))})
 		s.mu.Unlock()
 		if i%1000 == 999 {
 			check(b, s.Flush())

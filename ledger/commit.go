@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -57,7 +58,12 @@ func (s *Store) write(b *batch) ([]*entry, error) {
 		if len(c.records)+len(c.receipts) == 0 {
 			return nil, nil
 		}
+		var signing sync.WaitGroup
+		if len(c.records) > 1 { // under load no caller is idle, but the disk takes a while
+			signing.Go(s.sign)
+		}
 		err := s.apply(c)
+		signing.Wait()
 		var repeat repeatedID
 		if errors.As(err, &repeat) {
 			// One call, one receipt: the first stands.
@@ -98,20 +104,27 @@ func (s *Store) gather(b *batch) *change {
 
 	s.mu.Lock()
 	if g := s.missed; g.calls > 0 {
-		s.enqueue(*g.event(), &entry{gap: &g})
+		s.unsigned = append(s.unsigned, &entry{Receipt: *g.event(), queued: time.Now(), gap: &g})
 		s.missed = gap{}
 	}
 	// A receipt with no record is on disk in no form, and so does not wait.
-	if len(s.queue) > 0 && (b.flush || time.Since(s.queue[0].queued) >= rideAfter || slices.ContainsFunc(s.queue, s.unrecorded)) {
+	now := time.Now()
+	due := func(e *entry) bool { return now.Sub(e.queued) >= rideAfter || s.unrecorded(e) }
+	ride := b.flush || slices.ContainsFunc(s.queue, due) || slices.ContainsFunc(s.unsigned, due)
+	s.mu.Unlock()
+	if ride {
+		s.sign()
 		c.receipts = slices.Clone(s.queue)
 	}
+
+	s.mu.Lock() // after signing, so that no receipt comes before its policy
 	if len(s.unwritten) > 0 {
 		c.policies = maps.Clone(s.unwritten)
 	}
 	s.mu.Unlock()
 
 	for _, e := range c.receipts {
-		if row := s.rows[e.id]; row != 0 {
+		if row := s.rows[e.ID]; row != 0 {
 			c.closed = append(c.closed, row)
 		}
 	}
@@ -121,7 +134,7 @@ func (s *Store) gather(b *batch) *change {
 	return c
 }
 
-func (s *Store) unrecorded(e *entry) bool { return s.rows[e.id] == 0 }
+func (s *Store) unrecorded(e *entry) bool { return s.rows[e.ID] == 0 }
 
 // apply writes c, provided that the files at the ledger's path are still this
 // ledger, as we left it.
@@ -146,7 +159,7 @@ func (s *Store) committed(c *change) {
 		s.rows[r.id] = r.row
 	}
 	for _, e := range c.receipts {
-		delete(s.rows, e.id)
+		delete(s.rows, e.ID)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -156,7 +169,7 @@ func (s *Store) committed(c *change) {
 	}
 	if n := len(c.receipts); n > 0 {
 		s.head, s.queue = c.receipts[n-1].link, slices.Delete(s.queue, 0, n)
-		if len(s.queue) > 0 || s.missed.calls > 0 {
+		if len(s.queue)+len(s.unsigned)+s.missed.calls > 0 {
 			s.flushTimer.Reset(flushAfter)
 		} else {
 			s.flushTimer.Stop()
@@ -171,7 +184,7 @@ func (s *Store) failed(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = err
-	drop := func(e *entry) bool { return e.gap != nil || !e.event && s.unrecorded(e) }
+	drop := func(e *entry) bool { return e.gap != nil || e.Kind == "" && s.unrecorded(e) }
 	for _, e := range s.queue {
 		if e.gap != nil {
 			s.miss(*e.gap)

@@ -53,8 +53,8 @@ func (s *Store) changeKey(tool string) error {
 		s.key = next
 	}
 	if tool == toolRotate || tool != "" && head.seq > 0 {
-		e := &entry{queued: time.Now()}
-		if err := s.prepare(e, *event("key", tool, keyDetails{next.public.String()}), head); err != nil {
+		e := &entry{Receipt: *event("key", tool, keyDetails{next.public.String()}), queued: time.Now()}
+		if err := s.prepare(e, head); err != nil {
 			return err
 		}
 		c.receipts, c.checkpoint, head = []*entry{e}, next.checkpoint(s.chainID, e.link), e.link

@@ -233,7 +233,7 @@ func (s *Store) recoverRecords() error {
 		if s.rows[r.ID] = s.lastRow; hold != "" {
 			s.held = append(s.held, Held{r, hold})
 		} else {
-			s.enqueue(*r, &entry{})
+			s.unsigned = append(s.unsigned, &entry{Receipt: *r, queued: time.Now()})
 		}
 		return nil
 	}, &s.lastRow, &hold, &text)

@@ -14,8 +14,8 @@ const (
 	// Appended receipts gather for a moment, because a commit of records alone
 	// writes one page and a commit of receipts writes five and signs a
 	// checkpoint. A finished call's record is on disk meanwhile.
-	rideAfter  = 3 * time.Millisecond // from then they go with the next record
-	flushAfter = 5 * time.Millisecond // by then they go alone
+	rideAfter  = 8 * time.Millisecond  // from then they go with the next record
+	flushAfter = 10 * time.Millisecond // by then they go alone
 
 	retryAfter = 250 * time.Millisecond // after a failed commit
 	foldAfter  = time.Second            // of quiet, before the WAL is folded in
@@ -34,12 +34,13 @@ type Store struct {
 	db      *writer          // nil while the files are unusable
 	rows    map[string]int64 // the row of each open record, by ID
 	lastRow int64
+	tip     link // the last receipt in queue, or head
 
 	mu         sync.Mutex
-	key        *signer // changed under both locks, as is head
-	head       link    // the last receipt committed
-	tip        link    // the last receipt in queue, or head
-	queue      []*entry
+	key        *signer           // changed under both locks, as are head and queue
+	head       link              // the last receipt committed
+	queue      []*entry          // the signed receipts after it
+	unsigned   []*entry          // and the receipts after those
 	next       *batch            // the commit that callers can still join
 	kept       map[string]bool   // hashes of the policies given to KeepPolicy
 	unwritten  map[string]string // those of them that await a commit
@@ -50,15 +51,15 @@ type Store struct {
 	foldTimer  *time.Timer
 }
 
-// An entry is a signed receipt that awaits its commit.
+// An entry is a receipt that awaits its commit.
 type entry struct {
-	link
-	id, ts, server, tool, decision string
-	json                           []byte
-	event                          bool
-	gap                            *gap // what a gap event counts
-	queued                         time.Time
-	done                           func(seq int64, hash string)
+	Receipt
+	queued time.Time
+	gap    *gap // what a gap event counts
+	done   func(seq int64, hash string)
+
+	link // once it is signed
+	json []byte
 }
 
 // A record stands for a call until the call has its receipt.
@@ -140,7 +141,7 @@ func (s *Store) Record(r *Receipt, hold string) error {
 	return s.commit(&record{id: r.ID, hold: hold, json: text})
 }
 
-// Append signs a copy of r and queues it. Within a few milliseconds it is
+// Append queues a shallow copy of r. Within a few milliseconds it is signed and
 // committed, in the transaction that deletes the record with its ID, and then
 // done is called, if it is not nil; done must not block.
 //
@@ -152,10 +153,10 @@ func (s *Store) Append(r *Receipt, done func(seq int64, hash string)) {
 	if s.closed {
 		return
 	}
-	if len(s.queue) == 0 {
+	if len(s.queue)+len(s.unsigned) == 0 {
 		s.flushTimer.Reset(flushAfter)
 	}
-	s.enqueue(*r, &entry{done: done})
+	s.unsigned = append(s.unsigned, &entry{Receipt: *r, queued: time.Now(), done: done})
 }
 
 // Missed counts n calls that were refused with no receipt. They are written
@@ -165,6 +166,15 @@ func (s *Store) Missed(n int) {
 	defer s.mu.Unlock()
 	if now := time.Now(); n > 0 {
 		s.miss(gap{n, now, now})
+	}
+}
+
+// SignAhead signs what has been appended, so that no call has to wait for that
+// later. It is for a moment when the caller has nothing to do.
+func (s *Store) SignAhead() {
+	if s.writing.TryLock() {
+		defer s.writing.Unlock()
+		s.sign()
 	}
 }
 
@@ -199,51 +209,50 @@ func (s *Store) miss(g gap) {
 	s.missed.add(g)
 }
 
-// enqueue signs r as the receipt after the tip. It needs mu.
-func (s *Store) enqueue(r Receipt, e *entry) {
-	if e.queued.IsZero() {
-		e.queued = time.Now()
+// sign moves the unsigned receipts to the queue. It needs writing, and holds up
+// no caller of Append.
+func (s *Store) sign() {
+	s.mu.Lock()
+	entries := s.unsigned
+	s.unsigned = nil
+	s.mu.Unlock()
+	for _, e := range entries {
+		err := s.prepare(e, s.tip)
+		s.mu.Lock()
+		if err == nil {
+			s.queue, s.tip = append(s.queue, e), e.link
+		} else {
+			s.miss(gap{1, e.queued, e.queued})
+		}
+		s.mu.Unlock()
 	}
-	if err := s.prepare(e, r, s.tip); err != nil {
-		s.miss(gap{1, e.queued, e.queued})
-		return
-	}
-	s.queue, s.tip = append(s.queue, e), e.link
 }
 
-// prepare fills e with r, signed as the receipt after prev.
-func (s *Store) prepare(e *entry, r Receipt, prev link) (err error) {
-	if r.ID == "" {
-		r.ID = NewID()
+// prepare signs e as the receipt after prev.
+func (s *Store) prepare(e *entry, prev link) (err error) {
+	if e.ID == "" {
+		e.ID = NewID()
 	}
-	if r.ArgsRedacted == nil {
-		r.ArgsRedacted = json.RawMessage("{}")
+	if e.ArgsRedacted == nil {
+		e.ArgsRedacted = json.RawMessage("{}")
 	}
-	if r.ArgsHash == "" {
-		r.ArgsHash = HashJSON(r.ArgsRedacted)
+	if e.ArgsHash == "" {
+		e.ArgsHash = HashJSON(e.ArgsRedacted)
 	}
-	if r.GateHash == "" {
-		r.GateHash = noPolicy
+	if e.GateHash == "" {
+		e.GateHash = noPolicy
 	}
-	r.ChainID, r.TS = s.chainID, Time(e.queued)
+	e.ChainID, e.TS = s.chainID, Time(e.queued)
 	// The columns must equal the JSON, where bad UTF-8 becomes U+FFFD.
-	r.Server, r.Tool = string([]rune(r.Server)), string([]rune(r.Tool))
-	if e.json, err = s.key.seal(&r, prev); err != nil {
-		return err
-	}
-	e.link = link{r.Seq, Hash(e.json)}
-	e.id, e.ts, e.server, e.tool, e.decision, e.event = r.ID, r.TS, r.Server, r.Tool, r.Decision, r.Kind != ""
-	return nil
+	e.Server, e.Tool = string([]rune(e.Server)), string([]rune(e.Tool))
+	e.json, err = s.key.seal(&e.Receipt, prev)
+	e.link = link{e.Seq, Hash(e.json)}
+	return err
 }
 
-// rechain signs the queue again on top of the head, less the entries that
-// drop selects. It needs mu.
+// rechain has the queue signed again on top of the head, less the entries that
+// drop selects. It needs both locks.
 func (s *Store) rechain(drop func(*entry) bool) {
-	old := s.queue
+	s.unsigned = slices.Concat(slices.DeleteFunc(s.queue, drop), s.unsigned)
 	s.queue, s.tip = nil, s.head
-	for _, e := range slices.DeleteFunc(old, drop) {
-		var r Receipt
-		json.Unmarshal(e.json, &r) // our own encoding of a Receipt
-		s.enqueue(r, e)
-	}
 }

@@ -291,6 +291,29 @@ func TestAnUnusableLedgerRefusesAndRecovers(t *testing.T) {
 }
 
 // overwrite writes into the ledger's own file, as cp does.
+// In a folder that has long been as it is, only the main file is looked at.
+func TestAChangeInAQuietFolderIsNoticed(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("open files cannot be removed")
+	}
+	t.Parallel()
+	for _, age := range []time.Duration{0, time.Hour} {
+		s, path := openStore(t)
+		then := time.Now().Add(-age)
+		check(t, os.Chtimes(filepath.Dir(path), then, then))
+		run(t, s, 2)
+		check(t, os.Remove(s.files.wal))
+		if age == 0 { // as if within one tick of the file system's clock
+			check(t, os.Chtimes(filepath.Dir(path), then, then))
+		}
+		run(t, s, 1)
+		if _, err := os.Stat(s.files.wal); err != nil {
+			t.Fatalf("in a folder as old as %v, a call was recorded in a deleted WAL", age)
+		}
+		wantTools(t, verified(t, path), "read_file/ok", "read_file/ok", "read_file/ok")
+	}
+}
+
 func overwrite(t *testing.T, s *Store, content []byte) (mend func()) {
 	s.fold()
 	ours := read(t, s.files.db)

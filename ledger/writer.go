@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"modernc.org/sqlite"
@@ -47,6 +48,7 @@ type writer struct {
 	*conn
 	files   files
 	seen    [5]os.FileInfo // of files.watched; the first is the main file
+	folder  os.FileInfo    // the WAL's folder, from before all of them were last found
 	version int64          // PRAGMA data_version, which others' commits change
 }
 
@@ -103,18 +105,36 @@ func (w *writer) watch() (err error) {
 
 // filesUnchanged reports whether the files at our paths are still the ones
 // that we opened. SQLite would go on committing to a deleted file.
+//
+// While no name in the folder has changed, it looks at the main file alone.
+// That is quicker, and not only by the lookups: once the WAL's times have been
+// asked for, Linux writes its inode too with the next sync.
 func (w *writer) filesUnchanged() bool {
+	dir := filepath.Dir(w.files.wal)
+	folder, err := os.Stat(dir)
+	if err != nil {
+		return false
+	}
 	for i, path := range w.files.watched() {
-		now, err := os.Stat(path)
-		was := w.seen[i]
-		if err != nil || !os.SameFile(was, now) || was.Mode() != now.Mode() {
-			return false
+		if path != w.files.db && untouched(w.folder, folder) && filepath.Dir(path) == dir {
+			continue
 		}
-		if path != w.files.wal && path != w.files.index && (was.Size() != now.Size() || !was.ModTime().Equal(now.ModTime())) {
+		now, err := os.Stat(path)
+		was, written := w.seen[i], path == w.files.wal || path == w.files.index
+		if err != nil || !os.SameFile(was, now) || was.Mode() != now.Mode() || !written && !untouched(was, now) {
 			return false
 		}
 	}
+	if time.Since(folder.ModTime()) > timestampGrain { // or its next change might get the same time
+		w.folder = folder
+	}
 	return true
+}
+
+const timestampGrain = 2 * time.Second // the coarsest of any file system
+
+func untouched(was, now os.FileInfo) bool {
+	return os.SameFile(was, now) && was.Size() == now.Size() && was.ModTime().Equal(now.ModTime())
 }
 
 // noteOwnWrites keeps our own writes to the main file from counting as a change.
@@ -127,7 +147,7 @@ func (w *writer) noteOwnWrites() {
 // A repeatedID is the failure of an entry whose ID is on the chain already.
 type repeatedID struct{ entry *entry }
 
-func (e repeatedID) Error() string { return "receipt " + e.entry.id + " exists already" }
+func (e repeatedID) Error() string { return "receipt " + e.entry.ID + " exists already" }
 
 // apply commits c. If another connection has written since our last commit,
 // recheck runs first, inside the transaction.
@@ -164,7 +184,7 @@ func (w *writer) insert(c *change) (err error) {
 		exec("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)", r.row, r.id, r.hold, string(r.json))
 	}
 	for _, e := range c.receipts {
-		exec("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", e.seq, e.id, e.ts, e.server, e.tool, e.decision, string(e.json))
+		exec("INSERT INTO receipts VALUES (?, ?, ?, ?, ?, ?, ?)", e.Seq, e.ID, e.TS, e.Server, e.Tool, e.Decision, string(e.json))
 		if failure, ok := errors.AsType[*sqlite.Error](err); ok && failure.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE {
 			return repeatedID{e}
 		}
