@@ -110,24 +110,28 @@ func (u systemUser) dialRaw() *rawPeer {
 	return &rawPeer{Conn: conn}
 }
 
+type rawHeader struct {
+	N                   uint64
+	More, Lone          bool
+	Op, Err, Data, Body uint32
+}
+
 func (p *rawPeer) send(n int, op, data, body string) {
-	head := fmt.Sprintf(`{"op":%q,"n":%d,"data":%s}`, op, n, data)
-	p.Write(append(binary.BigEndian.AppendUint64(nil, uint64(len(head))<<32|uint64(len(body))), head+body...))
+	binary.Write(p, binary.BigEndian, rawHeader{N: uint64(n), Op: uint32(len(op)), Data: uint32(len(data)), Body: uint32(len(body))})
+	io.WriteString(p, op+data+body)
 }
 
 // ask returns the first answer, and its error if it is one.
 func (p *rawPeer) ask(op, data, body string) (answer, failure string) {
 	p.n++
 	p.send(p.n, op, data, body)
-	var lengths [2]uint32
-	if err := binary.Read(p, binary.BigEndian, &lengths); err != nil {
+	var h rawHeader
+	if err := binary.Read(p, binary.BigEndian, &h); err != nil {
 		return "", err.Error()
 	}
-	both := make([]byte, lengths[0]+lengths[1])
-	io.ReadFull(p, both)
-	var head struct{ Err string }
-	json.Unmarshal(both[:lengths[0]], &head)
-	return string(both), head.Err
+	all := make([]byte, h.Op+h.Err+h.Data+h.Body)
+	io.ReadFull(p, all)
+	return string(all[h.Op:]), string(all[h.Op:][:h.Err])
 }
 
 func TestSystemModeKeepsTheAgentOut(t *testing.T) {
@@ -193,12 +197,12 @@ func TestSystemModeKeepsTheAgentOut(t *testing.T) {
 	victim := m.other.dialRaw()
 	victim.ask("attach", `{"Kind":"hook"}`, "")
 	answer, _ := victim.ask("authorize", `{"Tool":"read_y","Session":"s","CallID":"c"}`, "{}")
-	var verdict struct{ Data struct{ ID string } }
+	var verdict struct{ ID string }
 	rig.Check(t, json.Unmarshal([]byte(answer), &verdict))
 	hook := m.agent.dialRaw()
 	hook.ask("attach", `{"Kind":"hook"}`, "")
 	for _, p := range []*rawPeer{raw, hook} {
-		p.send(0, "complete", `{"ID":"`+verdict.Data.ID+`","Outcome":{"Status":"error"}}`, "")
+		p.send(0, "complete", `{"ID":"`+verdict.ID+`","Outcome":{"Status":"error"}}`, "")
 		p.ask("report", `{"Call":{"Tool":"read_y","Session":"s","CallID":"c"},"Outcome":{"NotRun":true}}`, "{}")
 		p.ask("session", `{"ID":"s","Ended":true}`, "")
 	}
@@ -211,7 +215,7 @@ func TestSystemModeKeepsTheAgentOut(t *testing.T) {
 	mine.WantOK(mine.Reply(waiting))
 	mine.WantRan("read_x", "write_x")
 	calls := m.root.WaitCalls(3)
-	if c := calls[1]; c.ID != verdict.Data.ID || c.Outcome() != "auto/ok" || *c.Requester.UID != m.other.account.UID {
+	if c := calls[1]; c.ID != verdict.ID || c.Outcome() != "auto/ok" || *c.Requester.UID != m.other.account.UID {
 		t.Errorf("the other account's call: %s", c.JSON)
 	}
 	if c := calls[2]; c.Approver.User != "ops-1" || *c.Requester.UID != m.agent.account.UID {
@@ -317,7 +321,7 @@ func TestSystemModeSharesTheQueue(t *testing.T) {
 	flood, parked := m.agent.dialRaw(), 0
 	flood.ask("attach", `{"Kind":"proxy"}`, "")
 	for ; ; parked++ {
-		if answer, _ := flood.ask("authorize", `{"Tool":"write_x"}`, "{}"); !strings.Contains(answer, `"more":true`) {
+		if answer, _ := flood.ask("authorize", `{"Tool":"write_x"}`, "{}"); !strings.Contains(answer, `"Timeout"`) {
 			break
 		}
 	}
@@ -400,7 +404,7 @@ func TestSystemModeBoundsWhatAnAccountCanClaim(t *testing.T) {
 	m.serve(m.policy("defaults: approve"))
 	raw := m.agent.dialRaw()
 	raw.ask("attach", `{"Kind":"proxy","Missed":999}`, "")
-	if answer, _ := raw.ask("authorize", `{"Tool":"write_x","After":5}`, "{}"); !strings.Contains(answer, `"more":true`) {
+	if answer, _ := raw.ask("authorize", `{"Tool":"write_x","After":5}`, "{}"); !strings.Contains(answer, `"Timeout"`) {
 		t.Errorf("a call that claims to follow others got %s", answer)
 	}
 	m.root.Must("status")
@@ -412,7 +416,7 @@ func TestSystemModeBoundsWhatAnAccountCanClaim(t *testing.T) {
 	closed := make(chan bool, 5)
 	for range cap(closed) {
 		p := m.agent.dialRaw()
-		p.Write(binary.BigEndian.AppendUint64(nil, announced))
+		binary.Write(p, binary.BigEndian, rawHeader{Body: announced})
 		go func() { p.Read(make([]byte, 1)); closed <- true }()
 	}
 	rig.Eventually(t, "a connection to be dropped", func() bool { return len(closed) == 1 })

@@ -30,11 +30,11 @@ type Call struct {
 	Args                         []byte `json:"-"` // a JSON object
 	Client, Session, CallID, Cwd string
 
-	Malformed string        // why the door could not read the call, which is then refused
-	Asked     bool          // the agent itself would ask its user about this call
-	MCP       bool          // a hook's view of a call to an MCP server
-	ToolUseID string        // the CallID under which a hook saw this call
-	Limit     time.Duration // how long the door can wait, if it has a limit
+	Malformed string        `json:",omitzero"` // why the door could not read the call, which is then refused
+	Asked     bool          `json:",omitzero"` // the agent itself would ask its user about this call
+	MCP       bool          `json:",omitzero"` // a hook's view of a call to an MCP server
+	ToolUseID string        `json:",omitzero"` // the CallID under which a hook saw this call
+	Limit     time.Duration `json:",omitzero"` // how long the door can wait, if it has a limit
 	After     int           // how many of the door's outcomes come before this call
 }
 
@@ -42,16 +42,16 @@ type Call struct {
 type Verdict struct {
 	ID       string // of the call's record and receipt
 	Run      bool
-	Approved bool   // by a person, now or through a grant
-	Message  string // why not, for the model
+	Approved bool   `json:",omitzero"` // by a person, now or through a grant
+	Message  string `json:",omitzero"` // why not, for the model
 }
 
 // An Outcome is what became of a call that was allowed to run.
 type Outcome struct {
 	Status, ContentHash string
-	Reason              string
-	NotRun              bool // the call was dropped after all
-	InputRequired       bool // the server wants the call again, with more input
+	Reason              string `json:",omitzero"`
+	NotRun              bool   `json:",omitzero"` // the call was dropped after all
+	InputRequired       bool   `json:",omitzero"` // the server wants the call again, with more input
 }
 
 // A Policy is a loaded gate.yaml, with the channels that it names.
@@ -94,8 +94,9 @@ type call struct {
 	hookState
 }
 
-// Authorize decides a call. It calls parked if the call has to wait.
-func (d *Door) Authorize(ctx context.Context, p *Policy, in Call, parked func(*approve.Pending)) Verdict {
+// Authorize decides a call. It calls slow before it may wait for more than the
+// disk, and parked once the call waits for a person.
+func (d *Door) Authorize(ctx context.Context, p *Policy, in Call, slow func(), parked func(*approve.Pending)) Verdict {
 	if !d.enter() {
 		return Verdict{Message: "daemonsudo did not run this call: the gate is closing."}
 	}
@@ -104,6 +105,7 @@ func (d *Door) Authorize(ctx context.Context, p *Policy, in Call, parked func(*a
 
 	c, fault := d.judge(p, in)
 	if fault != "" || c.verdict.Action != policy.Auto {
+		slow()
 		d.awaitOutcomes(ctx, in.After)
 	}
 	switch {

@@ -36,12 +36,8 @@ func (d *Door) judge(p *Policy, in Call) (c *call, fault string) {
 		defer d.gate.large.Unlock()
 	}
 	args, err := decodeArgs(in.Args)
-	if err == nil {
-		c.print = d.gate.store.Fingerprint(in.Args)
-	}
-	if d.kind == hookDoor {
-		c.mcp = in.MCP
-		if in.Asked && err == nil && in.Malformed == "" {
+	if c.mcp = in.MCP && d.kind == hookDoor; d.kind == hookDoor && err == nil {
+		if c.print = d.gate.store.Fingerprint(in.Args); in.Asked && in.Malformed == "" {
 			d.resume(c)
 		}
 	}
@@ -68,6 +64,9 @@ func (d *Door) judge(p *Policy, in Call) (c *call, fault string) {
 	if c.asked && c.verdict.Action == policy.Auto {
 		// Our auto is only "no objection": it never loosens the agent's own rules.
 		c.verdict.Action, c.verdict.Approvers, c.verdict.Rule = policy.Approve, 1, "the agent asks ("+c.verdict.Rule+")"
+	}
+	if c.print == "" && c.verdict.Action == policy.Approve {
+		c.print = d.gate.store.Fingerprint(in.Args)
 	}
 	c.receipt.Rule = c.verdict.Rule
 	return c, ""

@@ -98,8 +98,9 @@ func (c *Conn) Begin(op string, data any, body []byte) (*Request, error) {
 	c.mu.Lock()
 	c.last++
 	r.n, c.requests[c.last] = c.last, r
+	lone := len(c.requests) == 1
 	c.mu.Unlock()
-	err := c.wire.Send(wire.Message{Op: op, N: r.n, Body: body}, data)
+	err := c.wire.Send(wire.Message{Op: op, N: r.n, Lone: lone, Body: body}, data)
 	if err != nil {
 		r.Drop()
 	}

@@ -115,7 +115,7 @@ func authorize(d *daemon, r *request) (any, error) {
 	if err != nil { // without the policy nobody knows what to redact
 		call.Malformed, call.Args = err.Error(), nil
 	}
-	return r.door.Authorize(r.ctx, &b.Policy, call, func(p *approve.Pending) {
+	return r.door.Authorize(r.ctx, &b.Policy, call, r.stepAside, func(p *approve.Pending) {
 		parked := wire.Parked{ID: p.Card.ID, Timeout: p.Card.Deadline.Sub(p.Card.Asked)}
 		if b.page != nil && b.Web.PrintLink && !d.System && r.kind != "hook" {
 			parked.Link = b.page.Link(p)

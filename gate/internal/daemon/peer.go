@@ -19,6 +19,7 @@ const (
 	maxRequests    = 2048      // open on one connection
 	maxConnections = 256       // of one account, in system mode
 	maxInFlight    = 256 << 20 // bytes in its open requests
+	quickCall      = 64 << 10  // bytes of arguments that hold up no other message for long
 )
 
 var (
@@ -33,7 +34,8 @@ type peer struct {
 
 	open     context.Context
 	close    context.CancelCauseFunc
-	handlers sync.WaitGroup
+	handlers sync.WaitGroup // every reader but the first
+	stopping sync.WaitGroup
 	left     chan struct{} // closed once its requests and its door have ended
 
 	mu       sync.Mutex
@@ -53,6 +55,9 @@ type request struct {
 	*peer
 	ctx   context.Context // ends at "cancel", and with the connection
 	final []byte          // the body of the last answer, if it has one
+
+	// stepAside leaves the connection's next message to another goroutine.
+	stepAside func()
 }
 
 // Send sends an interim answer.
@@ -92,19 +97,7 @@ func (d *daemon) serve(conn net.Conn, uid int) {
 	if !d.admit(p) {
 		return
 	}
-	var stopping sync.WaitGroup
-	for {
-		size := 0
-		p.conn.Reserve = func(n int) error { size = n; return d.charge(uid, n) }
-		release := func() { d.charge(uid, -size) }
-		m, err := p.conn.Receive()
-		if err != nil {
-			release()
-			break
-		}
-		d.dispatch(p, m, release, &stopping)
-	}
-	p.close(errGone)
+	d.readFrom(p)
 	p.handlers.Wait()
 	if p.door != nil {
 		p.door.Close(context.Cause(p.open))
@@ -114,7 +107,29 @@ func (d *daemon) serve(conn net.Conn, uid int) {
 	d.lastSeen = time.Now()
 	d.mu.Unlock()
 	close(p.left)
-	stopping.Wait()
+	p.stopping.Wait()
+}
+
+// readFrom handles a peer's messages, until one of them makes it step aside.
+func (d *daemon) readFrom(p *peer) {
+	host.GrowStack()
+	for reading := true; reading; {
+		size := 0
+		p.conn.Reserve = func(n int) error { size = n; return d.charge(p.uid, n) }
+		release := func() { d.charge(p.uid, -size) }
+		m, err := p.conn.Receive()
+		if err != nil {
+			release()
+			p.close(errGone)
+			return
+		}
+		d.dispatch(&request{Message: m, peer: p, stepAside: func() {
+			if reading {
+				reading = false
+				p.handlers.Go(func() { d.readFrom(p) })
+			}
+		}}, release)
+	}
 }
 
 func (d *daemon) admit(p *peer) bool {
@@ -158,7 +173,8 @@ func (p *peer) dismiss() {
 
 // dispatch runs in the connection's reader. Messages that expect no answer are
 // handled there, and so in order.
-func (d *daemon) dispatch(p *peer, m wire.Message, release func(), stopping *sync.WaitGroup) {
+func (d *daemon) dispatch(r *request, release func()) {
+	p, m := r.peer, r.Message
 	if m.Op == "cancel" {
 		release()
 		why := "cancelled"
@@ -171,7 +187,7 @@ func (d *daemon) dispatch(p *peer, m wire.Message, release func(), stopping *syn
 		return
 	}
 	ctx, cancel := context.WithCancelCause(p.open)
-	r := &request{Message: m, peer: p, ctx: ctx}
+	r.ctx = ctx
 	op, err := d.permit(r)
 	p.mu.Lock()
 	if err == nil && (len(p.requests) >= maxRequests || p.requests[m.N] != nil) {
@@ -201,9 +217,14 @@ func (d *daemon) dispatch(p *peer, m wire.Message, release func(), stopping *syn
 	case err != nil || m.N == 0 || m.Op == "hello" || m.Op == "attach":
 		run()
 	case m.Op == "stop" || m.Op == "yield": // which outlast every connection's end
-		stopping.Go(run)
+		p.stopping.Go(run)
+	case m.Op == "authorize" && m.Lone && len(m.Body) <= quickCall:
+		// Waking a thread for the next message takes as long as judging this one.
+		run()
+		d.store.SignAhead() // while the server works
 	default:
-		p.handlers.Go(run)
+		r.stepAside()
+		run()
 	}
 }
 

@@ -21,7 +21,7 @@ import (
 // unasked; no link and nothing of another account's waiting call comes back;
 // that call stays pending; and the daemon stays up.
 //
-// Each line of the input is a message: a head, a tab, and a body. A line that
+// Each line of the input is a message in JSON, a tab, and its body. A line that
 // is no such thing is sent as it is.
 func FuzzSocket(f *testing.F) {
 	const stranger, canary = 54321, "another-accounts-argument"
@@ -66,6 +66,7 @@ func FuzzSocket(f *testing.F) {
 	}
 	for name := range operations {
 		f.Add(`{"op":"` + name + `","n":1,"data":{"id":"@ID","approve":true}}`)
+		f.Add(`{"op":"attach","n":1,"data":{"kind":"proxy"}}` + "\n" + `{"op":"` + name + `","n":2,"lone":true,"data":{"tool":"write"}}` + "\t{}")
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		conn, ended := connect(stranger)

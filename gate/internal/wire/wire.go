@@ -1,9 +1,9 @@
 // Package wire is the private protocol on the daemon's socket.
 //
-// A message is two big-endian 32-bit lengths, a JSON head and a raw body. A
-// client numbers its requests; the daemon answers each with any number of
-// interim messages and one final one. Messages numbered 0 expect no answer.
-// The first request on a connection is "hello", whose form never changes.
+// A message is a header and four parts: the operation, an error, JSON data and
+// a raw body. A client numbers its requests; the daemon answers each with any
+// number of interim messages and one final one. Messages numbered 0 expect no
+// answer. The first request on a connection is "hello", whose form never changes.
 package wire
 
 import (
@@ -31,12 +31,19 @@ const (
 
 // A Message is a request, an answer or a notice.
 type Message struct {
-	Op   string          `json:"op,omitempty"`
-	N    uint64          `json:"n,omitempty"`
-	More bool            `json:"more,omitempty"` // an interim answer
-	Err  string          `json:"err,omitempty"`
-	Data json.RawMessage `json:"data,omitempty"`
-	Body []byte          `json:"-"`
+	N       uint64
+	More    bool // an interim answer
+	Lone    bool // a request whose sender has no other open
+	Op, Err string
+	Data    json.RawMessage
+	Body    []byte
+}
+
+// A header starts a message, in big-endian order.
+type header struct {
+	N                   uint64
+	More, Lone          bool
+	Op, Err, Data, Body uint32 // lengths
 }
 
 // Decode reads the message's data into v.
@@ -47,16 +54,18 @@ func (m Message) Decode(v any) error {
 	return json.Unmarshal(m.Data, v)
 }
 
-// A Conn carries messages. It buffers nothing, so that the one copy of a body
-// can be wiped.
+// A Conn carries messages. It keeps no byte that it has passed on, so that the
+// one copy of a body can be wiped.
 type Conn struct {
 	net.Conn
-	MaxHead int // the largest head that Receive accepts
+	MaxHead int // the most that Receive accepts in the parts before the body
 
 	// Reserve, if set, may refuse a message before memory is taken for it.
 	Reserve func(size int) error
 
 	sending sync.Mutex
+	buffer  [4096]byte
+	unread  []byte // of buffer
 }
 
 // Send writes m with data as its Data. After a failed write the connection is
@@ -70,11 +79,9 @@ func (c *Conn) Send(m Message, data any) (err error) {
 			return err
 		}
 	}
-	head, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	parts := net.Buffers{binary.BigEndian.AppendUint64(nil, uint64(len(head))<<32|uint64(len(m.Body))), head}
+	h := header{m.N, m.More, m.Lone, uint32(len(m.Op)), uint32(len(m.Err)), uint32(len(m.Data)), uint32(len(m.Body))}
+	head, _ := binary.Append(make([]byte, 0, 512), binary.BigEndian, &h)
+	parts := net.Buffers{append(append(head, m.Op+m.Err...), m.Data...)}
 	if len(m.Body) > 0 {
 		parts = append(parts, m.Body)
 	}
@@ -88,26 +95,40 @@ func (c *Conn) Send(m Message, data any) (err error) {
 }
 
 // Receive reads the next message.
-func (c *Conn) Receive() (m Message, err error) {
-	var lengths [8]byte
-	if _, err := io.ReadFull(c.Conn, lengths[:]); err != nil {
-		return m, err
+func (c *Conn) Receive() (Message, error) {
+	var h header
+	if err := binary.Read(c, binary.BigEndian, &h); err != nil {
+		return Message{}, err
 	}
-	head, body := int(binary.BigEndian.Uint32(lengths[:])), int(binary.BigEndian.Uint32(lengths[4:]))
-	if head > c.MaxHead || body > maxBody {
-		return m, fmt.Errorf("a message of %d and %d bytes is over the limit", head, body)
+	head := uint64(h.Op) + uint64(h.Err) + uint64(h.Data)
+	if head > uint64(c.MaxHead) || h.Body > maxBody {
+		return Message{}, fmt.Errorf("a message of %d and %d bytes is over the limit", head, h.Body)
 	}
+	size := int(head) + int(h.Body)
 	if c.Reserve != nil {
-		if err := c.Reserve(head + body); err != nil {
-			return m, err
+		if err := c.Reserve(size); err != nil {
+			return Message{}, err
 		}
 	}
-	both := make([]byte, head+body)
-	if _, err := io.ReadFull(c.Conn, both); err != nil {
-		return m, err
+	all := make([]byte, size)
+	_, err := io.ReadFull(c, all)
+	op, text, data := all[:h.Op], all[h.Op:h.Op+h.Err], all[h.Op+h.Err:head]
+	return Message{h.N, h.More, h.Lone, string(op), string(text), data, all[head:]}, err
+}
+
+// Read takes small messages from the socket in one piece, or several at once.
+func (c *Conn) Read(p []byte) (n int, err error) {
+	if len(c.unread) == 0 {
+		if len(p) >= len(c.buffer) {
+			return c.Conn.Read(p)
+		}
+		n, err = c.Conn.Read(c.buffer[:])
+		c.unread = c.buffer[:n]
 	}
-	m.Body = both[head:]
-	return m, json.Unmarshal(both[:head], &m)
+	n = copy(p, c.unread)
+	clear(c.unread[:n])
+	c.unread = c.unread[n:]
+	return n, err
 }
 
 // A Hello opens a connection, and answers that opening.
