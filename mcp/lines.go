@@ -13,10 +13,11 @@ import (
 	"time"
 )
 
-// lines yields each line of r in memory of its own, with its line feed. For a
-// line above MaxFrame it yields the line's two ends, of equal length, and true.
+// lines yields each line of r, with its line feed, in memory that the next may
+// overwrite. For a line above MaxFrame it yields the line's two ends, of equal
+// length, and true.
 func lines(r io.Reader) iter.Seq2[[]byte, bool] {
-	const end = 4096
+	const end, kept = 4096, 4 << 20
 	return func(yield func([]byte, bool) bool) {
 		in := bufio.NewReaderSize(r, 64<<10)
 		var line []byte
@@ -39,7 +40,9 @@ func lines(r io.Reader) iter.Seq2[[]byte, bool] {
 			if len(line) > 0 && !yield(line, long) || err != nil {
 				return
 			}
-			line, long = nil, false
+			if line, long = line[:0], false; cap(line) > kept {
+				line = nil
+			}
 		}
 	}
 }
@@ -48,7 +51,7 @@ func lines(r io.Reader) iter.Seq2[[]byte, bool] {
 func frames(client io.Reader) iter.Seq2[*frame, []byte] {
 	return func(yield func(*frame, []byte) bool) {
 		for line, long := range lines(client) {
-			switch {
+			switch line = bytes.Clone(line); {
 			case long && !yield(longFrame(line), nil):
 				return
 			case !long && len(skipSpace(line)) > 0 && !yield(readFrame(line), line):

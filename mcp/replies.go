@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"bytes"
 	"io"
 	"slices"
 )
@@ -26,7 +27,10 @@ func (r *Relay) FromServer(server io.Reader) error {
 				if long {
 					end = Ending{Forwarded: true, Reason: "the reply was dropped: " + errTooLong.Error()}
 				}
-				reports = append(reports, func() { c.done(end) })
+				reports = append(reports, func() {
+					end.Reply = bytes.Clone(end.Reply)
+					c.done(end)
+				})
 			}
 		}
 		// Relay first: hashing a large reply takes longer than passing it on.

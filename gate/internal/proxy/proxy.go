@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"runtime"
+	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -27,6 +29,11 @@ const grace = time.Second
 
 // Run gates the server that argv starts, and returns that server's exit status.
 func Run(config string, argv []string) (status int, err error) {
+	// A door passes bytes from one goroutine to the next, and keeps none. Waking
+	// a second thread for that takes longer than the work.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(25)
+
 	d, err := door.Open(door.Options{Kind: "proxy", Config: config})
 	if err != nil {
 		return 0, err
@@ -82,6 +89,7 @@ func authorizer(d *door.Door, program string) mcp.Authorizer {
 	session := ledger.NewID()
 	cwd, _ := os.Getwd()
 	return func(ctx context.Context, r *mcp.Request, parked func()) mcp.Ruling {
+		host.GrowStack()
 		v := d.Authorize(ctx, gate.Call{
 			Server: cmp.Or(r.Server, program), Tool: r.Tool, Args: r.Arguments, Malformed: r.Fault,
 			Client: r.Client, Session: session, CallID: r.CallID(), ToolUseID: r.ToolUseID, Cwd: cwd,
