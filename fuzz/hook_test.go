@@ -83,6 +83,8 @@ func TestHookBlocksWithoutAGate(t *testing.T) {
 		a.wantBlock(a.send(a.pre, "--frobnicate"), "frobnicate")
 		a.wantBlock(a.send(a.pre, "--config", "absent.yaml"), "absent.yaml")
 		a.wantBlock(a.send(a.pre, "--config", a.Write("bad.yaml", "defualts: auto")), "line 1")
+		a.wantBlock(a.send(a.pre, "--config", a.Write("empty.yaml", "")), "empty.yaml")
+		a.Must("stop")
 		a.wantBlock(a.send(a.pre, "--socket", filepath.Join(a.Dir, "nobody.sock")), "daemon")
 		a.wantBlock(a.send(a.pre, "--db", filepath.Join(a.Write("file", ""), "gate.db")), "daemonsudo")
 		if r := a.send(a.post, "--config", "absent.yaml").Wait(); r.Code != 0 || r.Stdout != "" || !strings.Contains(r.Stderr, "not recorded") {

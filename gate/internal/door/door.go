@@ -61,8 +61,12 @@ func Open(o Options) (*Door, error) {
 		return nil, err
 	}
 	d := &Door{Options: o, outcomes: make(chan outcome, 16), running: map[string]*link{}}
+	read := ReadPolicy
+	if o.Kind == "hook" {
+		read = readUnparsed
+	}
 	if o.Place.Socket != client.SystemSocket && (o.Config != "" || o.Kind == "proxy") {
-		if d.file, d.fileErr = ReadPolicy(o.Config); d.fileErr != nil && o.Place.DB != "" {
+		if d.file, d.fileErr = read(o.Config); d.fileErr != nil && o.Place.DB != "" {
 			return nil, d.fileErr
 		}
 	}

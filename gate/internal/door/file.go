@@ -46,6 +46,24 @@ func NoFile() File {
 
 // ReadFile reads and parses a file. check, if set, may refuse it once it is open.
 func ReadFile(path string, unnamed bool, check func(*os.File) error) (File, error) {
+	f, err := readText(path, check)
+	if err != nil {
+		return f, err
+	}
+	return ParseFile(f.Path, unnamed, f.Text)
+}
+
+// readUnparsed leaves the parsing to the daemon, which has done it already if the
+// text is the same. A hook would spend a tenth of its life on it.
+func readUnparsed(path string) (File, error) {
+	f, err := readText(path, nil)
+	if err == nil && len(f.Text) == 0 { // which the daemon would take for no file
+		return ParseFile(f.Path, false, nil)
+	}
+	return f, err
+}
+
+func readText(path string, check func(*os.File) error) (File, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return File{}, err
@@ -63,10 +81,7 @@ func ReadFile(path string, unnamed bool, check func(*os.File) error) (File, erro
 		}
 	}
 	text, err := io.ReadAll(io.LimitReader(file, policy.MaxSize+1))
-	if err != nil {
-		return File{}, err
-	}
-	return ParseFile(path, unnamed, text)
+	return File{Path: path, Text: text}, err
 }
 
 // An InvalidError is a file that could be read but is no policy.

@@ -23,6 +23,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -31,6 +32,7 @@ import (
 	"github.com/daemonsudo/daemonsudo/gate/internal/client"
 	"github.com/daemonsudo/daemonsudo/gate/internal/crash"
 	"github.com/daemonsudo/daemonsudo/gate/internal/door"
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 	"github.com/daemonsudo/daemonsudo/mcp"
 )
@@ -48,6 +50,7 @@ type Options struct {
 
 // Run answers the event on standard input, and returns the exit status.
 func Run(o Options) int {
+	runtime.GOMAXPROCS(1) // starting more threads takes longer than the work
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	a := answerFor(o, os.Stdin, signals)
@@ -88,6 +91,7 @@ func answerFor(o Options, stdin io.Reader, signals <-chan os.Signal) answer {
 				done <- current.Load().fail("the hook crashed")
 			}
 		}()
+		host.GrowStack()
 		input, _ := io.ReadAll(io.LimitReader(stdin, mcp.MaxFrame+1)) // a failure leaves it cut off, and so refused
 		e := d.read(input)
 		if o.EnsureDaemon && len(input) == 0 {
