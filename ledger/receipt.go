@@ -28,7 +28,8 @@ const (
 )
 
 // A Receipt records one call, or one event if it has a Kind. The Store sets
-// ChainID, Kid, PrevHash, Schema, Seq, Sig and TS, and ID if it is empty.
+// ChainID, Kid, PrevHash, Schema, Seq, Sig and TS, and ID if it is empty. Only
+// a record lacks those, so that more records fit on a page.
 //
 // The fields here and in the types below stand in canonical order, so that
 // most receipts are canonical as encoded.
@@ -40,7 +41,7 @@ type Receipt struct {
 	ArgsRawHash  string          `json:"args_raw_hash,omitempty"` // of the bytes, where the canonical form loses something
 	ArgsRedacted json.RawMessage `json:"args_redacted"`
 	ArgsSalted   bool            `json:"args_salted,omitempty"`
-	ChainID      string          `json:"chain_id"`
+	ChainID      string          `json:"chain_id,omitempty"`
 	DecidedTS    string          `json:"decided_ts,omitempty"` // when the verdict fell
 	Decision     string          `json:"decision"`
 	Door         string          `json:"door,omitempty"`
@@ -49,20 +50,20 @@ type Receipt struct {
 	GateHash     string          `json:"gate_hash"`
 	Grant        string          `json:"grant,omitempty"` // the grant that this call used
 	ID           string          `json:"id"`
-	Kid          string          `json:"kid"`
+	Kid          string          `json:"kid,omitempty"`
 	Kind         string          `json:"kind,omitempty"`
-	PrevHash     string          `json:"prev_hash"`
+	PrevHash     string          `json:"prev_hash,omitempty"`
 	RanArgsHash  string          `json:"ran_args_hash,omitempty"` // a hook's input that ran, if not the one judged
 	Reason       string          `json:"reason,omitempty"`
 	Requester    *Requester      `json:"requester,omitempty"`
 	Result       *Result         `json:"result,omitempty"`
 	Rule         string          `json:"rule"`
-	Schema       string          `json:"schema"`
-	Seq          int64           `json:"seq"`
+	Schema       string          `json:"schema,omitempty"`
+	Seq          int64           `json:"seq,omitempty"`
 	Server       string          `json:"server"`
 	Sig          string          `json:"sig,omitempty"`
 	Tool         string          `json:"tool"`
-	TS           string          `json:"ts"` // when the receipt was appended
+	TS           string          `json:"ts,omitempty"` // when the receipt was appended
 }
 
 // A Requester is who asked.
