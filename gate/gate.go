@@ -88,7 +88,7 @@ type call struct {
 	receipt  ledger.Receipt
 	verdict  policy.Verdict
 	args     ledger.Redacted
-	print    string // equal for equal arguments
+	print    string // equal for equal arguments; set if a later call or event may have to match them
 	recorded bool
 	pending  *approve.Pending // if it knocked
 	hookState

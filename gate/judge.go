@@ -36,8 +36,10 @@ func (d *Door) judge(p *Policy, in Call) (c *call, fault string) {
 		defer d.gate.large.Unlock()
 	}
 	args, err := decodeArgs(in.Args)
-	if c.mcp = in.MCP && d.kind == hookDoor; d.kind == hookDoor && err == nil {
-		if c.print = d.gate.store.Fingerprint(in.Args); in.Asked && in.Malformed == "" {
+	c.mcp = in.MCP && d.kind == hookDoor
+	if d.kind == hookDoor && err == nil {
+		c.print = d.gate.store.Fingerprint(in.Args)
+		if in.Asked && in.Malformed == "" {
 			d.resume(c)
 		}
 	}
