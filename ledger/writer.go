@@ -40,7 +40,7 @@ const (
 	writerOptions = "mode=rw&_pragma=" + waitForLocks +
 		"&_pragma=synchronous(FULL)" +
 		"&_pragma=fullfsync(1)" + // on macOS, fsync alone does not reach the disk
-		"&_pragma=wal_autocheckpoint(512)&_pragma=journal_size_limit(4194304)"
+		"&_pragma=wal_autocheckpoint(0)&_pragma=journal_size_limit(4194304)"
 )
 
 // A writer is the connection that appends, with what it knows of its files.
@@ -49,6 +49,7 @@ type writer struct {
 	files   files
 	seen    [5]os.FileInfo // of files.watched; the first is the main file
 	folder  os.FileInfo    // the WAL's folder, from before all of them were last found
+	unmoved int            // roughly, the bytes in the WAL
 	version int64          // PRAGMA data_version, which others' commits change
 }
 
@@ -152,7 +153,7 @@ func (e repeatedID) Error() string { return "receipt " + e.entry.ID + " exists a
 // apply commits c. If another connection has written since our last commit,
 // recheck runs first, inside the transaction.
 func (w *writer) apply(c *change, recheck func() error) error {
-	defer w.noteOwnWrites()
+	defer w.trim(c)
 	return w.transact("BEGIN IMMEDIATE", func() error {
 		var version int64
 		if err := w.get("PRAGMA data_version", nil, &version); err != nil {
@@ -166,6 +167,23 @@ func (w *writer) apply(c *change, recheck func() error) error {
 		}
 		return w.insert(c)
 	})
+}
+
+// trim moves the WAL's pages to the main file, once about 2 MiB have gathered.
+// SQLite would do so unasked, but then any commit might be a write of our own.
+func (w *writer) trim(c *change) {
+	w.unmoved += 4 << 10
+	for _, r := range c.records {
+		w.unmoved += len(r.json)
+	}
+	for _, e := range c.receipts {
+		w.unmoved += 2 * len(e.json)
+	}
+	if w.unmoved > 2<<20 {
+		w.unmoved = 0
+		w.script("PRAGMA wal_checkpoint(PASSIVE)") // on failure the pages stay, and fold tries again
+		w.noteOwnWrites()
+	}
 }
 
 func (w *writer) insert(c *change) (err error) {
