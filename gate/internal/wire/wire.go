@@ -39,12 +39,11 @@ type Message struct {
 	Body    []byte
 }
 
-// A header starts a message, in big-endian order.
-type header struct {
-	N                   uint64
-	More, Lone          bool
-	Op, Err, Data, Body uint32 // lengths
-}
+// A header is N in 8 bytes, More and Lone in one each, and the lengths of the
+// four parts in 4 each. Numbers are big-endian.
+const headerSize = 8 + 2 + 4*4
+
+var bit = map[bool]byte{true: 1}
 
 // Decode reads the message's data into v.
 func (m Message) Decode(v any) error {
@@ -79,8 +78,11 @@ func (c *Conn) Send(m Message, data any) (err error) {
 			return err
 		}
 	}
-	h := header{m.N, m.More, m.Lone, uint32(len(m.Op)), uint32(len(m.Err)), uint32(len(m.Data)), uint32(len(m.Body))}
-	head, _ := binary.Append(make([]byte, 0, 512), binary.BigEndian, &h)
+	head := binary.BigEndian.AppendUint64(make([]byte, 0, 64+len(m.Data)), m.N)
+	head = append(head, bit[m.More], bit[m.Lone])
+	for _, length := range [...]int{len(m.Op), len(m.Err), len(m.Data), len(m.Body)} {
+		head = binary.BigEndian.AppendUint32(head, uint32(length))
+	}
 	parts := net.Buffers{append(append(head, m.Op+m.Err...), m.Data...)}
 	if len(m.Body) > 0 {
 		parts = append(parts, m.Body)
@@ -96,24 +98,30 @@ func (c *Conn) Send(m Message, data any) (err error) {
 
 // Receive reads the next message.
 func (c *Conn) Receive() (Message, error) {
-	var h header
-	if err := binary.Read(c, binary.BigEndian, &h); err != nil {
+	var h [headerSize]byte
+	if _, err := io.ReadFull(c, h[:]); err != nil {
 		return Message{}, err
 	}
-	head := uint64(h.Op) + uint64(h.Err) + uint64(h.Data)
-	if head > uint64(c.MaxHead) || h.Body > maxBody {
-		return Message{}, fmt.Errorf("a message of %d and %d bytes is over the limit", head, h.Body)
+	var ends [4]int64 // of the parts
+	var size int64
+	for i := range ends {
+		size += int64(binary.BigEndian.Uint32(h[10+4*i:]))
+		ends[i] = size
 	}
-	size := int(head) + int(h.Body)
+	if head, body := ends[2], size-ends[2]; head > int64(c.MaxHead) || body > maxBody {
+		return Message{}, fmt.Errorf("a message of %d and %d bytes is over the limit", head, body)
+	}
 	if c.Reserve != nil {
-		if err := c.Reserve(size); err != nil {
+		if err := c.Reserve(int(size)); err != nil {
 			return Message{}, err
 		}
 	}
 	all := make([]byte, size)
 	_, err := io.ReadFull(c, all)
-	op, text, data := all[:h.Op], all[h.Op:h.Op+h.Err], all[h.Op+h.Err:head]
-	return Message{h.N, h.More, h.Lone, string(op), string(text), data, all[head:]}, err
+	return Message{
+		N: binary.BigEndian.Uint64(h[:]), More: h[8] != 0, Lone: h[9] != 0,
+		Op: string(all[:ends[0]]), Err: string(all[ends[0]:ends[1]]), Data: all[ends[1]:ends[2]], Body: all[ends[2]:],
+	}, err
 }
 
 // Read takes small messages from the socket in one piece, or several at once.
