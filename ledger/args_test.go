@@ -145,3 +145,14 @@ func FuzzCanonical(f *testing.F) {
 		}
 	})
 }
+
+// Sorting would decode a long key again for each key that it passes.
+func TestLongKeysAreLeftToJCS(t *testing.T) {
+	text := []byte(`{"é` + strings.Repeat("x", 300) + `":0,"a":0}`)
+	if s := (scanner{text: text}); s.sorted(0) != nil {
+		t.Error("a long key was sorted")
+	}
+	if got, err := canonical(text); err != nil || !bytes.HasPrefix(got, []byte(`{"a":0,"é`)) {
+		t.Errorf("got %.20s, %v", got, err)
+	}
+}

@@ -20,6 +20,7 @@ func (s *scanner) sorted(depth int) []byte {
 		return s.text[start:s.pos]
 	}
 
+	const longestKey = 256 // a comparison may decode both keys whole
 	type item struct{ key, value []byte }
 	var items []item
 	for s.skipSpace(); !s.take(end); {
@@ -28,7 +29,7 @@ func (s *scanner) sorted(depth int) []byte {
 		}
 		var next item
 		if object {
-			if next.key = s.sorted(depth + 1); next.key == nil || next.key[0] != '"' || !s.take(":") {
+			if next.key = s.sorted(depth + 1); next.key == nil || next.key[0] != '"' || len(next.key) > longestKey || !s.take(":") {
 				return nil
 			}
 		}
