@@ -290,7 +290,6 @@ func TestAnUnusableLedgerRefusesAndRecovers(t *testing.T) {
 	}
 }
 
-// overwrite writes into the ledger's own file, as cp does.
 // In a folder that has long been as it is, only the main file is looked at.
 func TestAChangeInAQuietFolderIsNoticed(t *testing.T) {
 	if runtime.GOOS == "windows" {
@@ -314,6 +313,19 @@ func TestAChangeInAQuietFolderIsNoticed(t *testing.T) {
 	}
 }
 
+func TestAKeyOverwrittenInPlaceIsNoticedAfterAPause(t *testing.T) {
+	t.Parallel()
+	s, path := openStore(t)
+	then := time.Now().Add(-time.Hour)
+	check(t, os.Chtimes(filepath.Dir(path), then, then))
+	run(t, s, 2)
+	s.fold()
+	check(t, os.Truncate(s.files.key, 0))
+	_, err := begin(s, "refused", "")
+	wantError(t, err, "signing key")
+}
+
+// overwrite writes into the ledger's own file, as cp does.
 func overwrite(t *testing.T, s *Store, content []byte) (mend func()) {
 	s.fold()
 	ours := read(t, s.files.db)

@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS records (n INTEGER PRIMARY KEY, id TEXT NOT NULL, hol
 CREATE INDEX IF NOT EXISTS receipts_ts ON receipts (ts);`
 
 // Another program's lock is waited out for two seconds. A call can wait for
-// two commits, so it is refused within four.
+// four commits, two of them its door's call before it, so it is refused within eight.
 const (
 	waitForLocks  = "busy_timeout(2000)"
 	writerOptions = "mode=rw&_pragma=" + waitForLocks +
@@ -109,7 +109,8 @@ func (w *writer) watch() (err error) {
 //
 // While no name in the folder has changed, it looks at the main file alone.
 // That is quicker, and not only by the lookups: once the WAL's times have been
-// asked for, Linux writes its inode too with the next sync.
+// asked for, Linux writes its inode too with the next sync. After a pause, and
+// with each trim, it looks at them all again.
 func (w *writer) filesUnchanged() bool {
 	dir := filepath.Dir(w.files.wal)
 	folder, err := os.Stat(dir)
@@ -180,7 +181,7 @@ func (w *writer) trim(c *change) {
 		w.unmoved += 2 * len(e.json)
 	}
 	if w.unmoved > 2<<20 {
-		w.unmoved = 0
+		w.unmoved, w.folder = 0, nil
 		w.script("PRAGMA wal_checkpoint(PASSIVE)") // on failure the pages stay, and fold tries again
 		w.noteOwnWrites()
 	}
@@ -228,6 +229,7 @@ func (w *writer) insert(c *change) (err error) {
 // since calls would wait with it.
 func (w *writer) fold() error {
 	defer w.noteOwnWrites()
+	w.unmoved, w.folder = 0, nil
 	var busy, frames, moved int
 	err := errors.Join(
 		w.script("PRAGMA busy_timeout(0)"),
