@@ -26,9 +26,11 @@ func (d *Door) Authorize(ctx context.Context, call gate.Call, waiting func(wire.
 		r, err = l.Begin("authorize", bounded(call), call.Args)
 	}
 	if err != nil {
-		d.mu.Lock()
-		d.missed++
-		d.mu.Unlock()
+		if !errors.As(err, new(client.Refusal)) { // as of a bad policy, which is no gap in the ledger
+			d.mu.Lock()
+			d.missed++
+			d.mu.Unlock()
+		}
 		return refusal(err)
 	}
 
