@@ -8,6 +8,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -53,6 +54,7 @@ func runVerify(args []string) error {
 		return err
 	}
 
+	debug.SetGCPercent(250) // little is kept, so the default would collect all the time
 	var v verification
 	auditor := replay.New(checks, &options)
 	erase := showProgress(&options)
