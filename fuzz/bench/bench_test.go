@@ -212,7 +212,7 @@ func verify(g *rig.Gate) (rate, peak float64) {
 
 // bareSignatures returns how many signatures on 1 KiB all cores check in a second.
 func bareSignatures() float64 {
-	const each = 20_000
+	const each = 80_000
 	public, private, _ := ed25519.GenerateKey(nil)
 	message := make([]byte, 1<<10)
 	signature := ed25519.Sign(private, message)
