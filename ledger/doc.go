@@ -15,7 +15,7 @@
 //
 // A [Store] is a ledger's one writer. Before a call runs, [Store.Record] puts
 // on disk the receipt that will stand if nothing more is heard of it. When the
-// call ends, [Store.Append] signs the real receipt, and one transaction
+// call ends, [Store.Append] queues the real receipt, and one transaction
 // inserts it, deletes the record and moves the checkpoint. [Open] turns the
 // records that a crash left into receipts. So at every instant a call has a
 // record or a receipt, and in the end one receipt.
