@@ -452,4 +452,9 @@ func TestProxyKeepsTheOrderOfCallsSentTogether(t *testing.T) {
 		c.WantOK(c.Reply(id))
 	}
 	c.WantRan(tools...)
+	for _, r := range g.WaitCalls(len(tools)) {
+		if r.Result.ContentHash != proxyHash(`{"content":[{"text":"ran `+r.Tool+`","type":"text"}],"isError":false}`) {
+			t.Fatalf("the receipt has another reply's hash: %s", r.JSON)
+		}
+	}
 }
