@@ -109,7 +109,6 @@ func (s *Store) start(keyLost bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s.tip = s.head
 	if err := s.startKey(kid, keyLost); err != nil {
 		return err
 	}

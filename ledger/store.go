@@ -34,7 +34,6 @@ type Store struct {
 	db      *writer          // nil while the files are unusable
 	rows    map[string]int64 // the row of each open record, by ID
 	lastRow int64
-	tip     link // the last receipt in queue, or head
 
 	mu         sync.Mutex
 	key        *signer           // changed under both locks, as are head and queue
@@ -217,10 +216,14 @@ func (s *Store) sign() {
 	s.unsigned = nil
 	s.mu.Unlock()
 	for _, e := range entries {
-		err := s.prepare(e, s.tip)
+		prev := s.head
+		if n := len(s.queue); n > 0 {
+			prev = s.queue[n-1].link
+		}
+		err := s.prepare(e, prev)
 		s.mu.Lock()
 		if err == nil {
-			s.queue, s.tip = append(s.queue, e), e.link
+			s.queue = append(s.queue, e)
 		} else {
 			s.miss(gap{1, e.queued, e.queued})
 		}
@@ -254,5 +257,5 @@ func (s *Store) prepare(e *entry, prev link) (err error) {
 // drop selects. It needs both locks.
 func (s *Store) rechain(drop func(*entry) bool) {
 	s.unsigned = slices.Concat(slices.DeleteFunc(s.queue, drop), s.unsigned)
-	s.queue, s.tip = nil, s.head
+	s.queue = nil
 }
