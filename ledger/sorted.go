@@ -4,8 +4,8 @@ import "slices"
 
 // sorted returns the canonical form of the next value, provided that only its
 // spaces and the order of its keys keep it from being canonical, and else nil.
-// That holds for most arguments and results, and takes a tenth of the time of
-// jcs.Transform, to which FuzzCanonical keeps it equal.
+// That holds for most arguments and results, and is quicker than jcs.Transform,
+// to which FuzzCanonical keeps it equal.
 func (s *scanner) sorted(depth int) []byte {
 	s.skipSpace()
 	defer s.skipSpace()
