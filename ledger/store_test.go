@@ -276,6 +276,8 @@ func TestAnUnusableLedgerRefusesAndRecovers(t *testing.T) {
 			wantError(t, err, c.problem)
 			wantError(t, s.Err(), c.problem)
 			s.Missed(1)
+			// A retry that began before that count would make a gap of its own if it got through.
+			wantError(t, s.Flush(), c.problem)
 			mend()
 
 			eventually(t, func() bool { return s.Head() == 4 }) // with no call to prompt it
