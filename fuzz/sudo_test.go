@@ -21,7 +21,12 @@ import (
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
-const sudoCanary = "canary 7Qz%s'wörd"
+// canaryMark is the part of the password that no encoding changes. It is too long to
+// turn up by chance in a key or a signature.
+const (
+	canaryMark = "7QzKvXw9RtLp"
+	sudoCanary = "canary " + canaryMark + "%s'wörd"
+)
 
 // A sudoer is an ordinary user with a password, an agent's sudo door, and an
 // attached "daemonsudo approve".
@@ -163,7 +168,7 @@ func (s *sudoer) wantNoCanary() {
 		seen[path] = string(text)
 	}
 	for where, text := range seen {
-		if strings.Contains(text, "7Qz") {
+		if strings.Contains(text, canaryMark) {
 			s.t.Errorf("the password is in %s", where)
 		}
 	}

@@ -264,7 +264,7 @@ func TestTelegramButtonsHoldNoNames(t *testing.T) {
 	id := c.Begin(tool, `{}`)
 	card := api.Await(tgOwner, tool)
 	for _, b := range card.Buttons {
-		if len(b.Data) != 28 || strings.Contains(b.Data, "long") {
+		if len(b.Data) != 28 || strings.Contains(b.Data, "long_name") {
 			t.Errorf("button data %q", b.Data)
 		}
 	}

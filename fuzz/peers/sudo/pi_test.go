@@ -21,14 +21,19 @@ import (
 	"github.com/daemonsudo/daemonsudo/fuzz/internal/rig"
 )
 
-const password = "canary 7Qz wörd"
+// mark is the part of the password that no encoding changes. It is too long to
+// turn up by chance in a key or a signature.
+const (
+	mark     = "7QzKvXw9RtLp"
+	password = "canary " + mark + " wörd"
+)
 
 // model calls sudo_exec with what the user typed, and passes each result to told.
 func model(t *testing.T, told chan<- string) *httptest.Server {
 	type object = map[string]any
 	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		if strings.Contains(string(body), "7Qz") || strings.Contains(string(body), "/approve/") {
+		if strings.Contains(string(body), mark) || strings.Contains(string(body), "/approve/") {
 			t.Error("the password or an approval link reached the model")
 		}
 		var request struct {
@@ -75,7 +80,7 @@ func (d *desk) tmux(args ...string) string {
 func (d *desk) see(pattern string) (screen string) {
 	d.T.Helper()
 	for start := time.Now(); !regexp.MustCompile("(?s)" + pattern).MatchString(screen); time.Sleep(50 * time.Millisecond) {
-		if screen = d.tmux("capture-pane", "-p"); strings.Contains(screen, "7Qz") || time.Since(start) > rig.Patience {
+		if screen = d.tmux("capture-pane", "-p"); strings.Contains(screen, mark) || time.Since(start) > rig.Patience {
 			d.T.Fatalf("want %#q and no password on the screen:\n%s", pattern, screen)
 		}
 	}
@@ -231,7 +236,7 @@ func TestPi(t *testing.T) {
 
 	d.WantOutcomes("denied", "approved/error", "approved/ok", "approved/error", "approved/error", "approved/ok", "denied", "denied", "error")
 	everyFile(func(path string) error {
-		if text, _ := os.ReadFile(path); strings.Contains(string(text), "7Qz") {
+		if text, _ := os.ReadFile(path); strings.Contains(string(text), mark) {
 			t.Errorf("the password is in %s", path)
 		}
 		return nil
