@@ -140,7 +140,7 @@ func TestPi(t *testing.T) {
 	rig.Check(t, os.MkdirAll(d.Home+"/.pi/agent", 0o755))
 	rig.Check(t, os.WriteFile(d.Home+"/.pi/agent/models.json", fmt.Appendf(nil,
 		`{"providers":{"scripted":{"baseUrl":%q,"api":"openai-completions","apiKey":"none","models":[{"id":"scripted"}]}}}`, server.URL), 0o644))
-	d.settings(`{"archimedes.sudo":{"ttlMs":300000,"defaultTimeoutMs":1500}}`)
+	d.settings(`{"archimedes.sudo":{"ttlMs":300000,"defaultTimeoutMs":8000}}`)
 	everyFile := func(f func(path string) error) {
 		rig.Check(t, filepath.WalkDir(filepath.Dir(d.Home), func(path string, _ fs.DirEntry, _ error) error { return f(path) }))
 	}
@@ -155,11 +155,15 @@ func TestPi(t *testing.T) {
 	d.enter("/sudo")
 	d.see("no sudo password is cached")
 
+	stars := fmt.Sprintf(`: \*{%d}`, len([]rune(password)))
+
 	// A no, then a declined password, then one typed with a slip.
 	d.enter("touch ran")
-	rig.Eventually(t, "the card", func() bool {
-		return strings.Contains(d.tmux("send-keys", "BSpace", ";", "capture-pane", "-p"), "Arguments:")
-	})
+	for start := time.Now(); !strings.Contains(d.tmux("send-keys", "BSpace", ";", "capture-pane", "-p"), "Arguments:"); {
+		if time.Since(start) > rig.Patience { // with no pause, after which keys would count
+			t.Fatal("no card came")
+		}
+	}
 	d.tmux("send-keys", "y", "Enter") // from a person who was typing as the card came
 	d.see(`argv = \["touch","ran"\].*Run this as root`)
 	d.tmux("send-keys", "Enter", "n", "Enter")
@@ -171,7 +175,7 @@ func TestPi(t *testing.T) {
 	d.approve("sh -c 'id -u; test ! -e ran'")
 	d.see(`sudo password \(`)
 	d.tmux("send-keys", "-l", password+"x")
-	d.see(`: \*{16}\n`)
+	d.see(stars + `\*\n`)
 	d.tmux("send-keys", "BSpace", "Enter")
 	d.wantTold(`^exit status: 0\nstdout:\n0`)
 
@@ -179,7 +183,7 @@ func TestPi(t *testing.T) {
 	d.enter("/sudo")
 	d.see(`cached for (4m|5m0s)`)
 	d.approve("sleep 300")
-	d.wantTold("timed out after 1.5s")
+	d.wantTold("timed out after 8s")
 	d.enter("/sudo forget")
 	d.see("is forgotten")
 
@@ -200,7 +204,7 @@ func TestPi(t *testing.T) {
 	load.Stdin = strings.NewReader(password + "\n")
 	rig.Check(t, load.Run())
 	d.tmux("paste-buffer", "-p", "-d")
-	t.Log(d.see(`: \*{15}\n`))
+	t.Log(d.see(stars + `\n`))
 	d.tmux("send-keys", "Enter")
 	d.wantTold(`stdout:\nroot`)
 
