@@ -214,6 +214,7 @@ func TestAuditOnReadOnlyMedia(t *testing.T) {
 	c := g.Proxy()
 	c.WantOK(c.Call("read", `{}`))
 	g.WaitCalls(1)
+	c.Close()      // or it would start another daemon
 	g.KillDaemon() // with the receipt still in the WAL
 	binary := rig.Shared(t, g.Bin)
 	for i, suffixes := range [][]string{{"", "-wal", "-shm"}, {"", "-wal"}, {""}} {

@@ -140,6 +140,7 @@ func TestGrantEnds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g, c := grantedGate(t, "10m")
 			end(g)
+			c.Sync()
 			if ids := grantIDs(g); ids != nil {
 				t.Errorf("grants lists %v", ids)
 			}

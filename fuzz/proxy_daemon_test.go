@@ -83,6 +83,7 @@ func TestStopRefusesWhatWaitsAndTheDoorReconnects(t *testing.T) {
 	c.Link()
 	g.Must("stop")
 	c.WantRefusal(c.Reply(id), "daemon|stop")
+	c.Sync()
 	c.WantOK(c.Call("read_x", `{}`))
 	g.WantOutcomes("error", "auto/ok")
 	c.WantRan("read_x")
@@ -92,10 +93,13 @@ func TestServeTakesOverFromAStartedDaemonOnly(t *testing.T) {
 	g := rig.New(t, proxyPolicy)
 	c := g.Proxy()
 	c.WantOK(c.Call("read_x", `{}`))
+	g.WaitCalls(1)
 	started := g.Status().PID
 	serve := g.Serve("--config", g.Config)
 	rig.WaitGone(t, started)
+	c.Sync()
 	c.WantOK(c.Call("read_x", `{}`))
+	g.WaitCalls(2)
 	if r := g.Run("serve", "--config", g.Config); r.Code == 0 || g.Status().PID != serve.PID {
 		t.Errorf("a second serve gave %+v", r)
 	}

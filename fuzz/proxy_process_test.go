@@ -140,6 +140,7 @@ func TestSIGKILLLeavesOneReceiptACall(t *testing.T) {
 					rig.WaitGone(t, c.ServerPID())
 				case "daemon":
 					g.KillDaemon()
+					c.Sync() // by which the door has noticed
 				case "server":
 					rig.Signal(c.ServerPID(), os.Kill)
 				}

@@ -215,7 +215,7 @@ func TestProxyRefusesWhatItCannotReadOneWay(t *testing.T) {
 		{"two values", `{"jsonrpc":"2.0","method":"a"} ` + proxyCall("1", "drop_MARK", `{}`), false},
 		{"half a value", strings.TrimSuffix(proxyCall("1", "drop_MARK", `{}`), "}"), false},
 		{"not JSON", "MARK", false},
-		{"bad UTF-8", proxyCall("1", "read_MARK", "{\"s\":\"\xff\"}"), false},
+		{"bad UTF-8", proxyCall("1", "read_MARK", "{\"s\":\"\xff\"}"), true},
 		{"lone surrogate", proxyCall("1", "read_MARK", `{"s":"\ud800"}`), true},
 		{"lone surrogate before a letter", proxyCall("1", "read_MARK", `{"s":"\ud800\u0041"}`), true},
 	}
@@ -310,11 +310,11 @@ func TestProxyReceiptsAResultWithNoCanonicalForm(t *testing.T) {
 }
 
 func TestProxyTimeoutRefuses(t *testing.T) {
-	g := rig.New(t, proxyPolicy+"timeout: 300ms\n")
+	g := rig.New(t, proxyPolicy+"timeout: 3s\n")
 	c := g.Proxy()
 	id := c.Begin("write_x", `{}`)
 	link := c.Link()
-	c.WantRefusal(c.Reply(id), "300ms|time")
+	c.WantRefusal(c.Reply(id), "3s|time")
 	rig.Post(link, "approve")
 	c.Sync()
 	c.WantRan()

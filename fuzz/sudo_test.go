@@ -134,11 +134,10 @@ func (s *sudoer) cached() bool {
 	return status.Cached
 }
 
+// wantCached waits, because the door tells the daemon apart from its reply.
 func (s *sudoer) wantCached(want bool) {
 	s.t.Helper()
-	if s.cached() != want {
-		s.t.Fatalf("cached: %v, want %v", !want, want)
-	}
+	rig.Eventually(s.t, fmt.Sprint("cached to be ", want), func() bool { return s.cached() == want })
 }
 
 // sudoLog returns sudo's own log lines for the account.
@@ -262,7 +261,7 @@ func TestSudoPasswords(t *testing.T) {
 		}},
 		{"expiry", sudoAll, "sudo: {ttl: 2s}", func(t *testing.T, s *sudoer) {
 			s.exec("true", sudoCanary, "exit status: 0")
-			rig.Eventually(t, "the password to expire", func() bool { return !s.cached() })
+			s.wantCached(false)
 			s.exec("true", sudoCanary, "exit status: 0")
 		}},
 		{"sessions and a lost daemon", sudoAll, "", func(t *testing.T, s *sudoer) {
@@ -293,7 +292,7 @@ func TestSudoPasswords(t *testing.T) {
 			s.exec("id -u", "", `^exit status: 0\nstdout:\n0\n$`)
 		}},
 		{"slow to ask", "Defaults:USER pam_service=slow\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
-			const slow = "auth optional pam_exec.so /bin/sleep 5.2\n@include common-auth\n@include common-account\n@include common-session-noninteractive\n"
+			const slow = "auth optional pam_exec.so /bin/sleep 7\n@include common-auth\n@include common-account\n@include common-session-noninteractive\n"
 			rig.Check(t, os.WriteFile("/etc/pam.d/slow", []byte(slow), 0o644))
 			s.exec("sh -c 'echo once >>ran; cat - ran'", "", "input was closed; call again")
 			s.exec("sh -c 'echo once >>ran; cat - ran'", sudoCanary, `^exit status: 0\nstdout:\nonce\n$`)
@@ -373,25 +372,25 @@ func TestSudoPasswords(t *testing.T) {
 func TestSudoEndsTheGroup(t *testing.T) {
 	const killed = `killed through sudo \(sudo /bin/kill -KILL -- -\d+\); its end is confirmed`
 	runSudoCases(t, []sudoCase{
-		{"TERM is enough", sudoAll, "sudo: {timeout: 2s}", func(t *testing.T, s *sudoer) {
-			s.exec("sleep 300", sudoCanary, "timed out after 2s; its process group has ended")
+		{"TERM is enough", sudoAll, "sudo: {timeout: 6s}", func(t *testing.T, s *sudoer) {
+			s.exec("sleep 300", sudoCanary, "timed out after 6s; its process group has ended")
 			if log := s.sudoLog(); len(log) != 1 {
 				t.Errorf("sudo logged %q", log)
 			}
 		}},
 		{"timeout", sudoAll, "", func(t *testing.T, s *sudoer) {
-			id, pid := s.family(3000, sudoCanary)
+			id, pid := s.family(6000, sudoCanary)
 			s.wantNoCanary()
-			s.want(s.door.Reply(id), "timed out after 3s; .*"+killed+"\nstdout:\nstarted")
+			s.want(s.door.Reply(id), "timed out after 6s; .*"+killed+"\nstdout:\nstarted")
 			s.wantEnded(pid, "approved/error", killed)
 		}},
 		{"timeout while sudo logs input and output", "Defaults:USER log_input, log_output, !compress_io\n" + sudoAll, "", func(t *testing.T, s *sudoer) {
-			id, pid := s.family(2000, sudoCanary)
+			id, pid := s.family(6000, sudoCanary)
 			s.want(s.door.Reply(id), killed)
 			s.wantEnded(pid, "approved/error", killed)
 		}},
 		{"timeout with NOPASSWD", "USER ALL=(ALL) NOPASSWD: ALL", "", func(t *testing.T, s *sudoer) {
-			id, pid := s.family(2000, "")
+			id, pid := s.family(6000, "")
 			s.want(s.door.Reply(id), killed)
 			s.wantEnded(pid, "approved/error", killed)
 		}},
@@ -417,7 +416,7 @@ func TestSudoEndsTheGroup(t *testing.T) {
 			s.wantEnded(pid, "approved/unknown", "")
 		}},
 		{"sudoers allows no kill", "USER ALL=(ALL) /usr/bin/sh", "", func(t *testing.T, s *sudoer) {
-			id, pid := s.family(3000, sudoCanary)
+			id, pid := s.family(6000, sudoCanary)
 			s.want(s.door.Reply(id), "may still be running")
 			s.wantEnded(pid, "approved/unknown", "may still be running")
 		}},

@@ -228,6 +228,7 @@ func TestSystemModeKeepsTheAgentOut(t *testing.T) {
 
 	// With the daemon down, there is no falling back.
 	m.root.Must("stop")
+	mine.Sync()
 	mine.WantRefusal(mine.Call("read_x", `{}`), "no daemon")
 	if made, _ := filepath.Glob(m.agent.Home + "/own.*"); len(made) > 0 {
 		t.Errorf("a door made %v", made)

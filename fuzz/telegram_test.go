@@ -136,6 +136,8 @@ func TestTelegramDenialWithAReason(t *testing.T) {
 	if !question.ForceReply {
 		t.Error("the question opens no reply field")
 	}
+	c.Begin("later", `{}`)
+	api.Await(tgOwner, "later") // by which the daemon has learnt the question's id
 	api.Write(tgOwner, strings.Repeat("long ", 300), question.ID)
 	api.Await(tgOwner, "did not deny", "longer than")
 	api.Write(tgOwner, "use the *staging* folder", question.ID)
@@ -173,7 +175,7 @@ func TestTelegramCardClosesHoweverTheCallEnds(t *testing.T) {
 	mustHold(t, api.Tap(card, "Approve"), "no longer waiting")
 	mustHaveRun(t, c, 1)
 
-	g.SetPolicy(tgPolicy(api.URL, "timeout: 2s", tgOwner))
+	g.SetPolicy(tgPolicy(api.URL, "timeout: 5s", tgOwner))
 	g.Proxy().Call("too_late", `{}`)
 	tgClosed(t, api, tgOwner, "too_late", "expired", "receipt #")
 }

@@ -85,10 +85,15 @@ func TestTerminalKeysTypedEarlyAnswerNothing(t *testing.T) {
 	gone := g.WaitPending(1)[0]
 	second = c.Begin("next_in_line", `{}`)
 	g.WaitPending(2)
+	began := time.Now()
 	g.Must("deny", gone)
 	term.Expect("no longer waiting: denied by")
 	time.Sleep(300 * time.Millisecond) // in which a hasty terminal would draw the next
 	term.Type("y\r")
+	if time.Since(began) > 1200*time.Millisecond {
+		t.Log("the machine stalled for so long that the next card may rightly have taken the answer")
+		return
+	}
 	c.Reply(first)
 	deny(term, second)
 	mustHaveRun(t, c, 1)

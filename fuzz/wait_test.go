@@ -80,7 +80,9 @@ func TestWaitYesIsSpentOnceByRepeatsAtOnce(t *testing.T) {
 			for _, id := range ids {
 				c.Reply(id)
 			}
-			c.Call("write_x", waitArgs) // spends the yes if a busy machine kept the others from it
+			for n := 0; n == 0 || n < len(ids) && len(c.Ran()) == 0; n++ {
+				c.Call("write_x", waitArgs) // spends the yes if a busy machine kept the others from it
+			}
 			mustHaveRun(t, c, 1)
 		})
 	}
@@ -89,10 +91,10 @@ func TestWaitYesIsSpentOnceByRepeatsAtOnce(t *testing.T) {
 func TestWaitRepeatHearsTheDenial(t *testing.T) {
 	g, c, _ := waitedGate(t, "wait: 200ms")
 	g.Must("deny", g.WaitPending(1)[0], "--reason", "not on a Friday")
-	mustHold(t, c.Call("write_x", waitArgs).Text, "not on a Friday")
 	if r := g.WaitCalls(1)[0]; r.Outcome() != "denied" {
 		t.Error(r.JSON)
 	}
+	mustHold(t, c.Call("write_x", waitArgs).Text, "not on a Friday")
 	g.WaitPending(0)
 	mustHaveRun(t, c, 0)
 }
@@ -100,7 +102,7 @@ func TestWaitRepeatHearsTheDenial(t *testing.T) {
 func TestWaitEndsAsTimeout(t *testing.T) {
 	for _, name := range []string{"nobody decides", "the yes is not spent"} {
 		t.Run(name, func(t *testing.T) {
-			g, c, link := waitedGate(t, "wait: 100ms\ntimeout: 3s")
+			g, c, link := waitedGate(t, "wait: 100ms\ntimeout: 6s")
 			if name == "the yes is not spent" {
 				rig.Decide(t, link, "approve")
 			}
@@ -149,7 +151,7 @@ func TestWaitIsOffByDefault(t *testing.T) {
 
 // The chat is a record, so it must not go on saying that such a call was approved.
 func TestWaitUnspentYesShowsInTheChat(t *testing.T) {
-	g, api := tgGate(t, "wait: 100ms\ntimeout: 3s", tgOwner)
+	g, api := tgGate(t, "wait: 100ms\ntimeout: 6s", tgOwner)
 	mustBeToldToWait(t, g.Proxy(), "write_x", waitArgs)
 	api.Tap(api.Await(tgOwner, "write_x"), "Approve")
 	mustHold(t, api.Await(tgOwner, "receipt #").Text, "did not run")

@@ -89,6 +89,7 @@ func TestARecordBecomesItsReceiptAfterACrash(t *testing.T) {
 	_, err = begin(s, "hook", "note")
 	check(t, err)
 
+	s.foldTimer.Stop()
 	path = copyFolder(t, path)
 	for range 2 {
 		s = reopen(t, path)
@@ -298,13 +299,13 @@ func TestAChangeInAQuietFolderIsNoticed(t *testing.T) {
 		t.Skip("open files cannot be removed")
 	}
 	t.Parallel()
-	for _, age := range []time.Duration{0, time.Hour} {
+	for _, age := range []time.Duration{-time.Hour, time.Hour} { // the first stays new however slow the test is
 		s, path := openStore(t)
 		then := time.Now().Add(-age)
 		check(t, os.Chtimes(filepath.Dir(path), then, then))
 		run(t, s, 2)
 		check(t, os.Remove(s.files.wal))
-		if age == 0 { // as if within one tick of the file system's clock
+		if age < 0 { // as if within one tick of the file system's clock
 			check(t, os.Chtimes(filepath.Dir(path), then, then))
 		}
 		run(t, s, 1)
@@ -350,6 +351,7 @@ func TestADeletedWALLosesNothing(t *testing.T) {
 		if check(t, err); !s.files.haveIndex() {
 			t.Fatalf("%s is still gone", suffix)
 		}
+		s.foldTimer.Stop()
 		path = copyFolder(t, path)
 		reopen(t, path)
 		wantTools(t, verified(t, path), "read_file/ok", "after/unknown")

@@ -273,8 +273,8 @@ func snapshotFolder(t *testing.T, path string) string {
 
 func TestVerifyWritesNothing(t *testing.T) {
 	s, path := openStore(t)
-	s.foldTimer.Stop()
 	run(t, s, 3)
+	s.foldTimer.Stop()
 	crashed, withoutIndex := copyFolder(t, path), copyFolder(t, path)
 	check(t, os.Remove(withoutIndex+"-shm"))
 	if len(read(t, crashed+"-wal")) == 0 {

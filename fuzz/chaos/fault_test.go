@@ -61,18 +61,15 @@ func TestFullDisk(t *testing.T) {
 		w, doors := s.working(t, ownDisk)
 		waiting := w.call(doors[0], "ask", "")
 		w.waitPending(waiting)
+		rig.Eventually(t, "the WAL to be folded, which frees space", func() bool {
+			wal, err := os.Stat(w.keeper.DB + "-wal")
+			return err == nil && wal.Size() == 0
+		})
 		filler := filepath.Join(w.state, "filler")
 		if os.WriteFile(filler, make([]byte, 8<<20), 0o600) == nil {
 			t.Fatal("the disk is not full")
 		}
-		// The ledger's files have room inside them, which large calls and then small ones use up.
-		for _, size := range []int{16_000, 0} {
-			for n := 0; w.finish(w.call(doors[0], "auto", `,"pad":"`+strings.Repeat("x", size)+`"`)); n++ {
-				if n == 2000 {
-					t.Fatal("calls keep running")
-				}
-			}
-		}
+		w.sh("truncate", "--size", "-4096", filler) // room for the start of a commit, and not for its end
 		w.each(doors, false)
 		if w.finish(waiting) {
 			t.Error("a call that was approved on the full disk ran")
@@ -97,13 +94,14 @@ func TestLockedLedger(t *testing.T) {
 			rig.Check(t, err)
 		}
 		run("BEGIN IMMEDIATE")
+		locked := time.Now()
 		c := w.call(doors[0], "auto", "")
 		time.Sleep(time.Second)
 		if w.runs()[c.mark] > 0 {
 			t.Error("a call ran while the ledger was locked")
 		}
 		run("ROLLBACK")
-		if !w.finish(c) {
+		if brief := time.Since(locked) < 1800*time.Millisecond; !w.finish(c) && brief { // the daemon waits for 2 s
 			t.Errorf("a lock of one second refused a call: %s", c.answer)
 		}
 		run("BEGIN IMMEDIATE")

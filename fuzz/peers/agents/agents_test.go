@@ -198,7 +198,11 @@ func TestClaudeCodeKnocksOnceForAWrappedServer(t *testing.T) {
 	p := b.claude(m, "-p", "go", "--permission-mode", "default", "--mcp-config", rig.JSON(object{"mcpServers": object{"toy": server}}))
 	b.approve("hello")
 	b.finish(p)
-	if calls := b.WantOutcomes("approved/ok", "approved/ok"); calls[0].Follows != calls[1].ID {
+	calls := b.WantOutcomes("approved/ok", "approved/ok")
+	if calls[0].Door == "hook" { // each door reports the end by itself
+		calls[0], calls[1] = calls[1], calls[0]
+	}
+	if calls[0].Follows != calls[1].ID {
 		t.Error(calls[0].JSON, calls[1].JSON)
 	}
 }

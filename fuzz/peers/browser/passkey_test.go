@@ -33,6 +33,9 @@ func (b *tab) enroll(g *rig.Gate, name string) string {
 	return printed.Stdout
 }
 
+// scripted starts a selector that waits for the script of a page that is still loading.
+const scripted = "body.live >> "
+
 // wantSigned checks the ledger against the people that an auditor brings.
 func wantSigned(g *rig.Gate, people string, n int) {
 	g.T.Helper()
@@ -59,7 +62,7 @@ func TestPasskeyInSystemMode(t *testing.T) {
 	b.open(page + "/pending")
 	b.want("0", `return page.locator(".card").count()`)
 	b.click("text=Sign in with a passkey")
-	b.click(card("write_a") + "[value=approve]")
+	b.click(scripted + card("write_a") + "[value=approve]")
 	c.WantOK(c.Reply(first))
 	signed := b.run(`return page.posted`)
 	b.see(`#total:text-is("0")`)
@@ -139,7 +142,7 @@ func TestPasskeyAcrossAccounts(t *testing.T) {
 
 	b.open(page + "/pending")
 	b.click("text=Sign in with a passkey")
-	b.click(card("write_a") + "[value=approve]")
+	b.click(scripted + card("write_a") + "[value=approve]")
 	c.WantOK(c.Reply(call))
 	if r := root.WaitCalls(1)[0]; r.Approver.User != "ops-1" || *r.Requester.UID != account.UID {
 		t.Errorf("the receipt is %s", r.JSON)
@@ -156,7 +159,7 @@ func TestPasskeyFromALink(t *testing.T) {
 	id := c.Begin("write_a", `{}`)
 	b.open(c.Link())
 	b.click("text=Use a passkey")
-	b.click("text=Approve with passkey")
+	b.click(scripted + "text=Approve with passkey")
 	b.see(`text=approved by Zoë "on call": #1 (passkey)`)
 	c.WantOK(c.Reply(id))
 	g.WaitCalls(1)

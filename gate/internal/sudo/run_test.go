@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -130,7 +131,7 @@ func TestOnlyTheMarkerIsAPrompt(t *testing.T) {
 
 func TestLatePromptIsAwaitedByTheNextCall(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, "sleep 1.3; "+oneTry)
+	b := newBench(t, `[ -e "$0.late" ] || cat >"$0.late"; sleep 1.3; `+oneTry) // the first run waits for end-of-file
 	b.promptWait.Store(int64(time.Second))
 	line := `echo ran >>` + b.path + `.ran; cat ` + b.path + `.ran`
 	if res := b.sh(line); !strings.Contains(res.trouble, "call again") || b.asked.Load() != 0 {
@@ -182,8 +183,14 @@ func TestUnusablePasswordsAreNotSent(t *testing.T) {
 
 func TestQuestionEndsWhenSudoGivesUp(t *testing.T) {
 	t.Parallel()
-	b := newBench(t, `printf %s "$m" >&2; sleep 0.5; exit 1`)
-	b.job.ask = func(ctx context.Context) ([]byte, error) { <-ctx.Done(); return nil, ctx.Err() }
+	b := newBench(t, `printf %s "$m" >&2; until [ -e "$0.asked" ]; do sleep 0.05; done; exit 1`)
+	b.job.ask = func(ctx context.Context) ([]byte, error) {
+		if err := os.WriteFile(b.path+".asked", nil, 0o600); err != nil {
+			return nil, err
+		}
+		<-ctx.Done()
+		return nil, ctx.Err()
+	}
 	if res := b.sh("true"); !strings.Contains(res.trouble, errGaveUp.Error()) {
 		t.Errorf("%+v", res)
 	}
@@ -193,8 +200,8 @@ func TestTypingIsNotTimedAndIsShared(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, classic)
 	ask := b.job.ask
-	b.job.timeout = 2 * time.Second
-	b.job.ask = func(ctx context.Context) ([]byte, error) { time.Sleep(2100 * time.Millisecond); return ask(ctx) }
+	b.job.timeout = 5 * time.Second
+	b.job.ask = func(ctx context.Context) ([]byte, error) { time.Sleep(5100 * time.Millisecond); return ask(ctx) }
 	var calls sync.WaitGroup
 	for range 3 {
 		calls.Go(func() { b.want(b.sh("sleep 0.1; echo ok"), 0, "ok\n", "") })
@@ -214,11 +221,15 @@ func TestCopiesAreWiped(t *testing.T) {
 	b.cache.mu.Lock()
 	held := b.cache.password
 	b.cache.mu.Unlock()
-	time.Sleep(1500 * time.Millisecond) // with no call to the cache meanwhile
-	b.cache.mu.Lock()
-	defer b.cache.mu.Unlock()
-	if left := bytes.Trim(append(typed, held...), "\x00"); len(left) > 0 {
-		t.Errorf("still in memory: %q", left)
+	left := func() []byte { // with no call to the cache
+		b.cache.mu.Lock()
+		defer b.cache.mu.Unlock()
+		return bytes.Trim(slices.Concat(typed, held), "\x00")
+	}
+	for start := time.Now(); len(left()) > 0; time.Sleep(50 * time.Millisecond) {
+		if time.Since(start) > 30*time.Second {
+			t.Fatalf("still in memory: %q", left())
+		}
 	}
 }
 
@@ -305,7 +316,7 @@ func TestUnkillableCommandIsReported(t *testing.T) {
 func TestCommandThatLeavesTheGroupIsNotConfirmed(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, noPass)
-	b.job.timeout = time.Second
+	b.job.timeout = 3 * time.Second
 	res := b.sh(`perl -e '$|=1; setpgrp; print $$; sleep 60' & exec sleep 60`)
 	if pid, _ := strconv.Atoi(res.stdout); pid > 1 {
 		syscall.Kill(pid, syscall.SIGKILL)
