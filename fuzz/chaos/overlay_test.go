@@ -43,7 +43,7 @@ func TestTheSuiteCanFail(t *testing.T) {
 		"the record after the forward": {
 			"gate/gate.go", "d.gate.store.Record(&record, d.holdFor(c))",
 			"func() error { time.AfterFunc(20*time.Millisecond, func() { d.gate.store.Record(&record, d.holdFor(c)) }); return nil }()",
-			map[string]string{"TestSchedules": "ran with no receipt|ran, and its receipt says", "TestSyncBeforeRun": "before its record was synced"},
+			map[string]string{"TestSchedules": "(with|has) no receipt|has two receipts|ran, and its receipt says", "TestSyncBeforeRun": "before its record was synced"},
 		},
 		"a timeout read as a yes": {
 			"gate/knock.go", "o := c.pending.Outcome()",
