@@ -274,6 +274,7 @@ func TestSudoPasswords(t *testing.T) {
 			s.exec("true", sudoCanary, "exit status: 0")
 			s.term.Kill()
 			s.Must("stop")
+			s.door.Signal(syscall.SIGPIPE) // as after a last write to that daemon
 			s.wantCached(false)
 			s.attend()
 			s.exec("true", sudoCanary, "exit status: 0")

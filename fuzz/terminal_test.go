@@ -3,6 +3,7 @@ package fuzz
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -124,6 +125,7 @@ func TestTerminalStaysAttached(t *testing.T) {
 
 	g.Must("stop")
 	term.Expect("daemon has gone")
+	term.Signal(syscall.SIGPIPE) // as after a last write to that daemon
 	c.Reply(skipped)
 	if r := c.Reply(answer("after_restart", "y\r")); !r.OK() {
 		t.Fatal(r.Line)

@@ -38,7 +38,7 @@ func (t *Terminal) keys(ctx context.Context, p []byte) (int, error) {
 		return 0, context.Cause(ctx)
 	}
 	n, err := t.device.read(p)
-	if err != nil {
+	if err != nil || t.blind {
 		return 0, errors.New("the terminal has gone")
 	}
 	if n > 0 {

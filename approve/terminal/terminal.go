@@ -60,6 +60,7 @@ type Terminal struct {
 
 	device   device
 	out      io.Writer
+	blind    bool // some output was lost, so no key may count
 	colour   bool
 	lastKey  time.Time
 	stillFor time.Duration
@@ -81,7 +82,11 @@ func Open(in, out *os.File) (*Terminal, error) {
 // a password, do not reach the shell.
 func (t *Terminal) Close() error { return t.device.restore() }
 
-func (t *Terminal) print(s string) { io.WriteString(t.out, s) }
+func (t *Terminal) print(s string) {
+	if _, err := io.WriteString(t.out, s); err != nil {
+		t.blind = true
+	}
+}
 
 // Attach takes questions as they come, until ctx ends, the desk fails, or the
 // person types Ctrl-D, which gives io.EOF.

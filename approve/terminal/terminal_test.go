@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
@@ -52,6 +53,16 @@ func (*passwordDesk) Closed(ctx context.Context, _ *Question) (Result, error) {
 func (d *passwordDesk) GivePassword(_ context.Context, _ string, password []byte) error {
 	d.given, d.buffer = bytes.Clone(password), password[:cap(password)]
 	return nil
+}
+
+func TestNoKeyCountsOnceOutputIsLost(t *testing.T) {
+	reader, screen := io.Pipe()
+	reader.Close()
+	var desk passwordDesk
+	term := &Terminal{device: &script{keys: []string{"typed\r"}}, out: screen}
+	if _, err := term.Ask(t.Context(), &desk, &Question{Password: true}); err == nil || desk.given != nil {
+		t.Errorf("a question that nobody saw got %q (%v)", desk.given, err)
+	}
 }
 
 func TestPasswordIsMaskedAndWiped(t *testing.T) {

@@ -68,7 +68,7 @@ func runServe(args []string) (err error) {
 	}
 	log.SetPrefix("daemonsudo: ")
 	log.SetFlags(0)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not end us
+	host.SurviveBrokenPipes() // a closed stderr must not end us
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	return daemon.Run(ctx, o)

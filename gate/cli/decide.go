@@ -34,8 +34,9 @@ func runApprove(args []string) error {
 		return err
 	}
 	// Signals are caught from before the terminal's mode changes until it is back.
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
+	host.SurviveBrokenPipes()
 	term, err := terminal.Open(os.Stdin, os.Stdout)
 	if err != nil {
 		return errors.New("approve needs a terminal, so that a person sees the card\nrun it in one, or run \"daemonsudo open\" for the web page")

@@ -33,7 +33,7 @@ func runDemo(args []string) error {
 	if err == nil {
 		t.Close()
 	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // so that "demo | head" cleans up too
+	host.SurviveBrokenPipes() // so that "demo | head" cleans up too
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	return demo.Run(ctx, err == nil)

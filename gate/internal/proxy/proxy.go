@@ -49,7 +49,7 @@ func Run(config string, argv []string) (status int, err error) {
 
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // unlike Ignore, not inherited
+	host.SurviveBrokenPipes()
 	cmd.Env, cmd.Stderr = door.ChildEnviron(d.Policy()), os.Stderr
 	s, err := start(cmd)
 	if err != nil {

@@ -86,8 +86,9 @@ func Serve(o Options) error {
 	s.runner.cache.lease = s.lease
 	defer s.runner.cache.forget()
 
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
+	host.SurviveBrokenPipes()
 	in, out, restore := host.Stdio()
 	defer restore()
 	mcp.Server{
