@@ -77,6 +77,19 @@ func TestHookInputLimit(t *testing.T) {
 	a.wantAnswer(a.send(strings.Replace(a.pre, "Create a file", strings.Repeat("x", 5<<20), 1)), "")
 }
 
+func TestHookBlocksThoughNobodyReads(t *testing.T) {
+	g := rig.New(t, "defaults: deny")
+	reader, writer, err := os.Pipe()
+	rig.Check(t, err)
+	defer writer.Close()
+	reader.Close()
+	cmd := g.Command("hook")
+	cmd.Stdout, cmd.Stderr = writer, writer
+	if r := g.StartCommand(cmd).Feed(`{"hook_event_name":"PreToolUse","tool_name":"Read","tool_input":{}}`).Wait(); r.Code != 2 {
+		t.Errorf("exit status %d", r.Code)
+	}
+}
+
 func TestHookBlocksWithoutAGate(t *testing.T) {
 	eachHookAgent(t, "defaults: auto", func(t *testing.T, a *hookAgent) {
 		a.Env = append(a.Env, "DAEMONSUDO_HOOK_FAIL_OPEN=1") // the original's switch

@@ -64,14 +64,17 @@ func frames(client io.Reader) iter.Seq2[*frame, []byte] {
 // A lineWriter keeps the lines of several goroutines apart.
 type lineWriter struct {
 	sync.Mutex
-	w io.Writer
+	w    io.Writer
+	gone func() // if set, hears of a failed write
 }
 
 // send writes one of our own messages. A client that has gone needs no answer.
 func (w *lineWriter) send(message []byte) {
 	w.Lock()
 	defer w.Unlock()
-	w.w.Write(append(message, '\n'))
+	if _, err := w.w.Write(append(message, '\n')); err != nil && w.gone != nil {
+		w.gone()
+	}
 }
 
 // A Result is a tool's answer.

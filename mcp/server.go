@@ -36,7 +36,8 @@ type Server struct {
 // Serve answers the client until its output or ctx ends, and the calls with it.
 func (s Server) Serve(ctx context.Context, in io.Reader, out io.Writer) {
 	ctx, leave := context.WithCancelCause(ctx)
-	c := &connection{Server: s, out: &lineWriter{w: out}, calls: map[string]context.CancelCauseFunc{}}
+	replies := &lineWriter{w: out, gone: func() { leave(errClientGone) }}
+	c := &connection{Server: s, out: replies, calls: map[string]context.CancelCauseFunc{}}
 	arrivals := make(chan *frame)
 	go func() {
 		defer leave(errClientGone)

@@ -110,7 +110,9 @@ func attend(ctx context.Context, term *terminal.Terminal, conn *client.Conn) err
 	if _, err := presence.Next(ctx); err != nil {
 		return err
 	}
-	fmt.Println("Waiting for calls. Ctrl-C leaves.")
+	if _, err := fmt.Println("Waiting for calls. Ctrl-C leaves."); err != nil {
+		return err
+	}
 	if err = term.Attach(ctx, desk{conn}); errors.As(err, new(client.Refusal)) {
 		return client.ErrLost // only a daemon that is leaving refuses to go on waiting
 	}

@@ -54,6 +54,9 @@ func Run(o Options) int {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	a := answerFor(o, os.Stdin, signals)
+	if a.status != 0 {
+		host.SurviveBrokenPipes() // the status blocks even if nobody reads
+	}
 	if a.stdout != "" {
 		fmt.Println(a.stdout)
 	}

@@ -34,6 +34,7 @@ func Run(config string, argv []string) (status int, err error) {
 	runtime.GOMAXPROCS(1)
 	debug.SetGCPercent(25)
 
+	host.SurviveBrokenPipes()
 	d, err := door.Open(door.Options{Kind: "proxy", Config: config})
 	if err != nil {
 		return 0, err
@@ -49,7 +50,6 @@ func Run(config string, argv []string) (status int, err error) {
 
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
-	host.SurviveBrokenPipes()
 	cmd.Env, cmd.Stderr = door.ChildEnviron(d.Policy()), os.Stderr
 	s, err := start(cmd)
 	if err != nil {

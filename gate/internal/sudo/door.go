@@ -66,6 +66,7 @@ func Serve(o Options) error {
 	if err := host.Undumpable(); err != nil {
 		return err
 	}
+	host.SurviveBrokenPipes()
 	s := &server{Options: o, session: ledger.NewID()}
 	var err error
 	if o.Pi {
@@ -88,7 +89,6 @@ func Serve(o Options) error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
 	defer stop()
-	host.SurviveBrokenPipes()
 	in, out, restore := host.Stdio()
 	defer restore()
 	mcp.Server{
