@@ -134,10 +134,17 @@ func (s *sudoer) cached() bool {
 	return status.Cached
 }
 
-// wantCached waits, because the door tells the daemon apart from its reply.
 func (s *sudoer) wantCached(want bool) {
 	s.t.Helper()
-	rig.Eventually(s.t, fmt.Sprint("cached to be ", want), func() bool { return s.cached() == want })
+	if s.cached() != want {
+		s.t.Fatalf("cached: %v, want %v", !want, want)
+	}
+}
+
+// awaitWipe is for a wipe that the door begins, of which the daemon hears a little later.
+func (s *sudoer) awaitWipe() {
+	s.t.Helper()
+	rig.Eventually(s.t, "the password to be wiped", func() bool { return !s.cached() })
 }
 
 // sudoLog returns sudo's own log lines for the account.
@@ -237,7 +244,7 @@ func TestSudoPasswords(t *testing.T) {
 		}},
 		{"wrong", sudoAll, "", func(t *testing.T, s *sudoer) {
 			s.exec("touch ran", "not the password", "refused the password")
-			s.wantCached(false)
+			s.awaitWipe()
 			s.exec("ls -A", sudoCanary, `^exit status: 0\n$`)
 			if log := s.sudoLog(); len(log) != 2 || !strings.Contains(log[0], "1 incorrect password attempt") {
 				t.Errorf("sudo logged %q", log)
@@ -247,7 +254,7 @@ func TestSudoPasswords(t *testing.T) {
 			s.exec("true", "not the password", "exit status: 1\nwarning: .* is kept")
 			s.wantCached(true)
 			s.exec("true", "", "exit status: 1\nwarning: .* was cleared")
-			s.wantCached(false)
+			s.awaitWipe()
 		}},
 		{"declined", sudoAll, "", func(t *testing.T, s *sudoer) {
 			id := s.start(sudoArgs("touch ran"), "")
@@ -261,7 +268,7 @@ func TestSudoPasswords(t *testing.T) {
 		}},
 		{"expiry", sudoAll, "sudo: {ttl: 2s}", func(t *testing.T, s *sudoer) {
 			s.exec("true", sudoCanary, "exit status: 0")
-			s.wantCached(false)
+			s.awaitWipe()
 			s.exec("true", sudoCanary, "exit status: 0")
 		}},
 		{"sessions and a lost daemon", sudoAll, "", func(t *testing.T, s *sudoer) {
@@ -312,7 +319,7 @@ func TestSudoPasswords(t *testing.T) {
 			s.exec("true", "", `^exit status: 0\n$`)
 			s.exec("id", "", "is kept")
 			s.exec("id", "", "was cleared")
-			s.wantCached(false)
+			s.awaitWipe()
 		}},
 		{"failing command", sudoAll, "", func(t *testing.T, s *sudoer) {
 			s.exec(`sh -c 'echo out; echo err >&2; exit 3'`, sudoCanary, `^exit status: 3\nstdout:\nout\nstderr:\nerr\n$`)
