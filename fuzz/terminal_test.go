@@ -100,6 +100,18 @@ func TestTerminalKeysTypedEarlyAnswerNothing(t *testing.T) {
 	mustHaveRun(t, c, 1)
 }
 
+func TestTerminalLeavesIfItCannotPrint(t *testing.T) {
+	t.Parallel()
+	g := rig.New(t, "defaults: approve")
+	bin := g.Bin
+	g.Bin = "/bin/sh"
+	term := g.Terminal("-c", `exec "$0" approve >/dev/full`, bin)
+	g.Bin = bin
+	if r := term.Wait(); r.Code == 0 || !strings.Contains(r.Stdout, "no space left") {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestTerminalStaysAttached(t *testing.T) {
 	t.Parallel()
 	g := rig.New(t, "defaults: approve")
