@@ -152,6 +152,9 @@ func checkIndexes(path string) error {
 	}
 	defer r.Close()
 	return r.snapshot(func() error {
+		// The check walks the table from its end, one wait for the disk a page.
+		// A count walks it from its start, where the system reads ahead.
+		r.db.get("SELECT count(*) FROM receipts NOT INDEXED", nil, new(int64))
 		var verdict string
 		err := r.db.get("PRAGMA integrity_check(receipts)", nil, &verdict)
 		if isDamage(err) || err == nil && verdict != "ok" {
