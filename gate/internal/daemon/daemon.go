@@ -73,6 +73,7 @@ func Run(ctx context.Context, o Options) error {
 	if err := host.Undumpable(); err != nil { // it holds the key, and sees passwords pass
 		return err
 	}
+	host.RelaxTimers()
 	d := newDaemon(ctx, o)
 	defer d.quit()
 	// A policy that is named but wrong must not cost the running daemon its place.

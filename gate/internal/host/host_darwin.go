@@ -32,3 +32,6 @@ func Undumpable() error {
 	}
 	return syscall.Setrlimit(syscall.RLIMIT_CORE, &syscall.Rlimit{})
 }
+
+// RelaxTimers is for Linux only.
+func RelaxTimers() {}

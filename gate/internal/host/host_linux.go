@@ -3,6 +3,7 @@ package host
 import (
 	"os/exec"
 	"syscall"
+	"time"
 )
 
 func peerUID(fd int) (int, error) {
@@ -25,4 +26,14 @@ func Undumpable() error {
 		return errno
 	}
 	return nil
+}
+
+// RelaxTimers lets this process's timers, and those of children that it starts
+// later, fire up to a millisecond late.
+//
+// While a call passes, the Go runtime's monitor thread would otherwise wake
+// every 70 µs, which on a virtual machine takes a tenth of the call's time.
+// A failure, as in a build with cgo, costs only that time.
+func RelaxTimers() {
+	syscall.AllThreadsSyscall(syscall.SYS_PRCTL, syscall.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0)
 }

@@ -55,6 +55,7 @@ func Run(config string, argv []string) (status int, err error) {
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the server: %w", err)
 	}
+	host.RelaxTimers() // only now, or the server would inherit it
 	in, out, restore := host.Stdio()
 	defer restore()
 
