@@ -93,6 +93,30 @@ func TestProxyPassesStandardErrorAndExitStatus(t *testing.T) {
 	}
 }
 
+// The doors' first warning, of a missing bot token, comes before they serve.
+func TestDoorsServeThoughNobodyReadsTheirWarnings(t *testing.T) {
+	g := rig.New(t, proxyPolicy+`
+channels:
+  web: {port: 0}
+  telegram: {token_env: MY_BOT, allowed_users: [1], api_url: "`+proxyBotStandIn(t)+`"}
+`)
+	reader, unread, err := os.Pipe()
+	rig.Check(t, err)
+	defer unread.Close()
+	reader.Close()
+	for _, args := range [][]string{{"--config", g.Config, "--", rig.Toy(t), g.NewLog()}, {"sudo", "--config", g.Config}} {
+		if r := g.Run(args...); !strings.Contains(r.Stderr, "MY_BOT is not set") {
+			t.Fatalf("%s gives no warning: %+v", args[0], r)
+		}
+		cmd := g.Command(args...)
+		cmd.Stderr = unread
+		r := g.StartCommand(cmd).Feed(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}` + "\n").Wait()
+		if !strings.Contains(r.Stdout, `"inputSchema"`) {
+			t.Errorf("%s did not answer: %+v", args[0], r)
+		}
+	}
+}
+
 func TestProxyEndsTheServersProcessGroup(t *testing.T) {
 	for name, end := range map[string]func(*rig.Client){
 		"end of file": func(c *rig.Client) { c.Stdin.Close() },
