@@ -3,7 +3,6 @@
 package bench
 
 import (
-	"crypto/ed25519"
 	"flag"
 	"fmt"
 	"os"
@@ -119,7 +118,9 @@ func latency(g *rig.Gate) {
 		small, large = append(small, l.call), append(large, l.callLarge)
 	}
 
+	stolen := watchSteal(g.T)
 	t := inTurns(250, 0, small...)
+	row("processor time that the host withheld during these calls", "", "%.1f%%", stolen())
 	fsync, bare, ours := t[0], t[2], t[3]
 	for i, name := range []string{"bare append and fsync", "bare overwrite and fdatasync", "a call on a direct connection"} {
 		row(name, "", "%.3f ms, 99th percentile %.3f ms", t[i].median(), t[i].p99())
@@ -193,38 +194,27 @@ func longLedger(g *rig.Gate) {
 	row("a call on that ledger, beside one on a new ledger", "110%", "%.0f%%", 100*t[1].median()/t[0].median())
 	g.Must("stop")
 
-	before := bareSignatures()
-	rate, peak := verify(g)
-	bare := (before + bareSignatures()) / 2
+	rate, bare, peak := verify(g)
 	row("`verify`, as a share of bare ed25519 on all cores", "75%", "%.0f%% (%.0f of %.0f a second)", 100*rate/bare, rate, bare)
 	row("`verify`, resident at most", "64 MiB", "%.1f MiB", peak)
 }
 
-// verify returns the receipts that "verify" checks in a second, and its peak memory.
-func verify(g *rig.Gate) (rate, peak float64) {
-	start, p := time.Now(), g.Start("verify")
-	for ; !p.Exited(); time.Sleep(20 * time.Millisecond) {
-		peak = max(peak, rig.Memory(p.PID, "VmHWM"))
-	}
-	n, _ := strconv.ParseFloat(p.Stdout.Expect(`✓ (\d+) receipts verified`)[1], 64)
-	return n / time.Since(start).Seconds(), peak
-}
-
-// bareSignatures returns how many signatures on 1 KiB all cores check in a second.
-func bareSignatures() float64 {
-	const each = 80_000
-	public, private, _ := ed25519.GenerateKey(nil)
-	message := make([]byte, 1<<10)
-	signature := ed25519.Sign(private, message)
-	return 1000 * float64(each*runtime.NumCPU()) / timed(func() {
-		var all sync.WaitGroup
-		for range runtime.NumCPU() {
-			all.Go(func() {
-				for range each {
-					ed25519.Verify(public, message, signature)
-				}
-			})
+// watchSteal returns a function that gives the percentage of the time since
+// in which a virtual machine's host ran others on its cores.
+func watchSteal(t testing.TB) func() float64 {
+	ticks := func() (all, stolen float64) {
+		stat, err := os.ReadFile("/proc/stat")
+		rig.Check(t, err)
+		for _, field := range strings.Fields(string(stat))[1:9] { // steal is the last of them
+			stolen, err = strconv.ParseFloat(field, 64)
+			rig.Check(t, err)
+			all += stolen
 		}
-		all.Wait()
-	})
+		return all, stolen
+	}
+	allBefore, stolenBefore := ticks()
+	return func() float64 {
+		all, stolen := ticks()
+		return 100 * (stolen - stolenBefore) / (all - allBefore)
+	}
 }
