@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -75,8 +76,10 @@ func invalid(seq int64, format string, args ...any) error {
 
 // Verify checks the whole ledger. If it is not valid, the error is an *Invalid.
 func (r *Reader) Verify(o VerifyOptions) (report *Report, err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	indexes := make(chan error)
-	go func() { indexes <- checkIndexes(r.files.db) }()
+	go func() { indexes <- checkIndexes(ctx, r.files.db) }()
 	err = r.snapshot(func() (err error) {
 		report, err = verify(o, r.items)
 		if isDamage(err) {
@@ -86,6 +89,9 @@ func (r *Reader) Verify(o VerifyOptions) (report *Report, err error) {
 		}
 		return r.noteFile(report)
 	})
+	if err != nil {
+		cancel() // in a table whose pages repeat, the check would never end
+	}
 	if err = cmp.Or(err, <-indexes); err != nil {
 		return nil, err
 	}
@@ -145,7 +151,7 @@ func (r *Reader) items(emit func(*item) error) error {
 
 // checkIndexes has SQLite compare the indexes with the rows, since a doctored
 // index could hide receipts from a filter.
-func checkIndexes(path string) error {
+func checkIndexes(ctx context.Context, path string) error {
 	r, err := OpenReader(path)
 	if err != nil {
 		return err
@@ -153,10 +159,11 @@ func checkIndexes(path string) error {
 	defer r.Close()
 	return r.snapshot(func() error {
 		// The check walks the table from its end, one wait for the disk a page.
-		// A count walks it from its start, where the system reads ahead.
-		r.db.get("SELECT count(*) FROM receipts NOT INDEXED", nil, new(int64))
+		// This walks it from its start, where the system reads ahead. Unlike
+		// count(*), it cannot miss the end of ctx.
+		r.db.conn.QueryRowContext(ctx, "SELECT total(1) FROM receipts NOT INDEXED").Scan(new(any))
 		var verdict string
-		err := r.db.get("PRAGMA integrity_check(receipts)", nil, &verdict)
+		err := r.db.conn.QueryRowContext(ctx, "PRAGMA integrity_check(receipts)").Scan(&verdict)
 		if isDamage(err) || err == nil && verdict != "ok" {
 			return invalid(0, "the file is damaged: SQLite's integrity check says %.200q", verdict)
 		}

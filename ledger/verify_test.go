@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -221,6 +222,32 @@ func TestTamperWithTheFile(t *testing.T) {
 		_, err := verifyPath(path, VerifyOptions{})
 		t.Run(c.sql[:20], func(t *testing.T) { wantVerdict(t, err, c.seq, c.problem) })
 	}
+}
+
+// Pages that each name the next five times make a tree that no walk finishes.
+func TestVerifyEndsOnATreeWhosePagesRepeat(t *testing.T) {
+	const size, levels, cells = 4096, 17, 4
+	path := sample(testChain).ledger(t)
+	var root int
+	check(t, reader(t, path).db.get("SELECT rootpage FROM sqlite_schema WHERE name = 'receipts'", nil, &root))
+	file := read(t, path)
+	top := (root - 1) * size
+	for range levels { // move the root to the file's end, below a new one
+		file = append(file, file[top:top+size]...)
+		child := uint32(len(file) / size)
+		page := append([]byte{5, 0, 0}, binary.BigEndian.AppendUint16(nil, cells)...) // an interior page
+		page = binary.BigEndian.AppendUint16(page, size-5*cells)
+		page = binary.BigEndian.AppendUint32(append(page, 0), child)
+		for i := range cells {
+			page = binary.BigEndian.AppendUint16(page, uint16(size-5*(i+1)))
+		}
+		copy(file[top:], page)
+		copy(file[top+size-5*cells:], bytes.Repeat(append(binary.BigEndian.AppendUint32(nil, child), 9), cells))
+		binary.BigEndian.PutUint32(file[28:], child) // the number of pages
+	}
+	check(t, os.WriteFile(path, file, 0o600))
+	_, err := verifyPath(path, VerifyOptions{})
+	wantVerdict(t, err, 7, "a row numbered 1 stands before it")
 }
 
 func TestKeptCheckpoints(t *testing.T) {
