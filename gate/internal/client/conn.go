@@ -5,8 +5,12 @@ import (
 	"errors"
 	"math"
 	"net"
+	"runtime"
 	"sync"
+	"syscall"
+	"time"
 
+	"github.com/daemonsudo/daemonsudo/gate/internal/host"
 	"github.com/daemonsudo/daemonsudo/gate/internal/wire"
 )
 
@@ -108,6 +112,19 @@ func (c *Conn) Begin(op string, data any, body []byte) (*Request, error) {
 		err = ErrLost
 	}
 	return r, err
+}
+
+// Linger keeps the thread awake for a moment, in which the answer should come,
+// unless other requests are open. It suits only a process with one thread for
+// Go code: a second would take the answer, and the moment would run to its end.
+func (r *Request) Linger() {
+	runtime.Gosched() // others may have something to send
+	r.conn.mu.Lock()
+	lone := len(r.conn.requests) == 1 && r.conn.requests[r.n] == r
+	r.conn.mu.Unlock()
+	if socket, ok := r.conn.wire.Conn.(syscall.Conn); ok && lone {
+		host.Linger(socket, 500*time.Microsecond)
+	}
 }
 
 // Next returns the next answer; the last has More false.

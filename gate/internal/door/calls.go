@@ -19,9 +19,10 @@ import (
 func (d *Door) Authorize(ctx context.Context, call gate.Call, waiting func(wire.Parked)) gate.Verdict {
 	l, err := d.connect()
 	var r *client.Request
+	var idle bool
 	if err == nil {
 		d.mu.Lock()
-		call.After = l.outcomes
+		call.After, idle = l.outcomes, len(d.running) == 0
 		d.mu.Unlock()
 		r, err = l.Begin("authorize", bounded(call), call.Args)
 	}
@@ -39,6 +40,9 @@ func (d *Door) Authorize(ctx context.Context, call gate.Call, waiting func(wire.
 	// A large call takes a while to judge and to hash.
 	silence := time.AfterFunc(wire.Patience+time.Duration(len(call.Args)>>20)*time.Second, func() { giveUp(client.ErrSilent) })
 	defer silence.Stop()
+	if d.Kind == "proxy" && idle { // else a reply might have to wait
+		r.Linger()
+	}
 	verdict, err := d.verdict(ctx, l, r, func(p wire.Parked) {
 		silence.Reset(p.Timeout + wire.Patience)
 		if waiting != nil {

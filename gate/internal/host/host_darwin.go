@@ -3,6 +3,7 @@ package host
 import (
 	"os/exec"
 	"syscall"
+	"time"
 	"unsafe"
 )
 
@@ -35,3 +36,6 @@ func Undumpable() error {
 
 // RelaxTimers is for Linux only.
 func RelaxTimers() {}
+
+// Linger is for Linux only.
+func Linger(syscall.Conn, time.Duration) {}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+	"time"
 )
 
 // Supported returns an error, which stops every caller of the rest.
@@ -25,3 +26,4 @@ func KeepFromChildren()                         {}
 func Stdio() (in, out *os.File, restore func()) { return os.Stdin, os.Stdout, func() {} }
 func Undumpable() error                         { return Supported() }
 func RelaxTimers()                              {}
+func Linger(syscall.Conn, time.Duration)        {}
