@@ -116,9 +116,10 @@ func (c *Conn) Begin(op string, data any, body []byte) (*Request, error) {
 
 // Linger keeps the thread awake for a moment, in which the answer should come,
 // unless other requests are open. It suits only a process with one thread for
-// Go code: a second would take the answer, and the moment would run to its end.
+// Go code, where nothing else runs meanwhile: a second thread would take the
+// answer, and the moment would run to its end.
 func (r *Request) Linger() {
-	runtime.Gosched() // others may have something to send
+	runtime.Gosched() // goroutines that are ready go first
 	r.conn.mu.Lock()
 	lone := len(r.conn.requests) == 1 && r.conn.requests[r.n] == r
 	r.conn.mu.Unlock()

@@ -40,7 +40,7 @@ func (d *Door) Authorize(ctx context.Context, call gate.Call, waiting func(wire.
 	// A large call takes a while to judge and to hash.
 	silence := time.AfterFunc(wire.Patience+time.Duration(len(call.Args)>>20)*time.Second, func() { giveUp(client.ErrSilent) })
 	defer silence.Stop()
-	if d.Kind == "proxy" && idle { // else a reply might have to wait
+	if d.Kind == "proxy" && idle { // else another call's result might have to wait
 		r.Linger()
 	}
 	verdict, err := d.verdict(ctx, l, r, func(p wire.Parked) {

@@ -9,34 +9,38 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unsafe"
 )
 
-// Linger polls a socket until it has something to read, for at most limit, and
-// reads nothing. It is for an answer that is due at once: on a virtual machine,
-// waking a core that has gone idle takes longer than judging a call.
+// Linger polls until a socket or standard input has something to read, or limit
+// has passed, and reads nothing. It is for an answer that is due at once: on a
+// virtual machine, waking a core that has gone idle takes longer than judging a
+// call. Input ends it so that the answer cannot overtake a cancel.
 //
-// Where tasks wait for a core, polling would slow them and the answer too, and
-// so it returns at once.
+// It polls only while there is a core to spare, or it would slow the answer.
+// A task that comes meanwhile gets the core, and may keep it beyond the limit.
 func Linger(c syscall.Conn, limit time.Duration) {
 	if cores := runtime.NumCPU(); cores > 1 && !machine().crowded(cores) {
-		poll(c, limit)
+		if raw, err := c.SyscallConn(); err == nil {
+			raw.Control(func(socket uintptr) { poll(socket, uintptr(syscall.Stdin), limit) })
+		}
 	}
 }
 
-func poll(c syscall.Conn, limit time.Duration) {
-	raw, err := c.SyscallConn()
-	if err != nil {
-		return
-	}
-	raw.Control(func(fd uintptr) {
-		first := make([]byte, 1)
-		for start := time.Now(); time.Since(start) < limit; {
-			syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) // the peer may have been woken on this core
-			if _, _, err := syscall.Recvfrom(int(fd), first, syscall.MSG_PEEK|syscall.MSG_DONTWAIT); err != syscall.EAGAIN {
-				return
-			}
+func poll(socket, input uintptr, limit time.Duration) {
+	const readable = 1 // POLLIN
+	watched := [...]struct {
+		fd              int32
+		events, revents int16
+	}{{fd: int32(socket), events: readable}, {fd: int32(input), events: readable}}
+	var noWait syscall.Timespec
+	for start := time.Now(); time.Since(start) < limit; {
+		syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) // the peer may have been woken on this core
+		ready, _, err := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&watched)), uintptr(len(watched)), uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+		if ready != 0 && err != syscall.EINTR { // or it failed
+			return
 		}
-	})
+	}
 }
 
 // A load watches how many tasks are ready to run.
@@ -56,7 +60,8 @@ func (l *load) crowded(cores int) bool {
 	var text [64]byte
 	n, _ := l.file.ReadAt(text[:], 0)
 	before, _, _ := strings.Cut(string(text[:n]), "/")
-	if ready, err := strconv.Atoi(before[strings.LastIndex(before, " ")+1:]); err == nil && ready <= cores {
+	ready, _ := strconv.Atoi(before[strings.LastIndex(before, " ")+1:])
+	if 0 < ready && ready <= cores { // a true count has us in it; some sandboxes always say 0
 		l.trust.Store(3)
 		return false
 	}
